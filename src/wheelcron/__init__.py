@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from wheelcron._folder import JobFile, JobGroup, discover
     from wheelcron._jobs.context import JobContext, current
     from wheelcron._model.outcomes import Outcome
+    from wheelcron._model.paging import Page
     from wheelcron._model.records import (
         ActiveRun,
         Entry,
@@ -62,6 +63,7 @@ __all__ = [
     "NewEntry",
     "OptionError",
     "Outcome",
+    "Page",
     "Peak",
     "PeakShare",
     "QuotaError",
@@ -89,6 +91,7 @@ _MODULES = {
     "_folder": ["JobFile", "JobGroup", "discover"],
     "_jobs.context": ["JobContext", "current"],
     "_model.outcomes": ["Outcome"],
+    "_model.paging": ["Page"],
     "_model.steering": ["Abandon", "Retry"],
     "_schedule": ["Schedule", "parse"],
 }
