@@ -24,6 +24,7 @@ from wheelcron._model.operations import REFUSED_AT_STOP
 from wheelcron._model.rows import Message
 from wheelcron._model.times import now_ms
 from wheelcron._runtime.processes import SIGNAL_CHECK_SECONDS, import_path, working_directory
+from wheelcron._runtime.worker.hooks import carried_from_caller
 
 _log = logging.getLogger("wheelcron")
 _PATIENCE_SECONDS = 5  # for jobs at the interpreter's exit, and for subscribers at a stop
@@ -99,7 +100,8 @@ class SupervisorSession:
         self.share_path()
         self._watch()
         # A read may have launched the supervisor long before.
-        self._link.post(("environment", working_directory(), dict(os.environ)))
+        carried = self._settings["worker"]["carried"] = carried_from_caller()
+        self._link.post(("environment", working_directory(), dict(os.environ), carried))
         if failure := self._link.call("start"):
             raise _boot_error(*failure)
         self._firing = True
@@ -190,7 +192,7 @@ class SupervisorSession:
             self.subscribers.open()
             atexit.register(self._at_exit)
         argv = [*map(str, sys.argv)]
-        worker = {**self._settings["worker"], "levels": logger_levels(), "argv": argv}
+        worker = {"carried": {}, **self._settings["worker"], "levels": logger_levels(), "argv": argv}
         return {**self._settings, "worker": worker, "starting": self._is_started}
 
     def _hear(self, message: Message) -> None:

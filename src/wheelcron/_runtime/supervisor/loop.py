@@ -286,12 +286,13 @@ class Supervisor:
         self.pool.tell_all("path", path)
         self.pool.templates.share_path()
 
-    def _set_environment(self, folder: str, variables: dict[str, str]) -> None:
-        before = working_directory(), dict(os.environ)
+    def _set_environment(self, folder: str, variables: dict[str, str], carried: object) -> None:
+        before = working_directory(), dict(os.environ), self.pool.settings["carried"]
+        self.pool.settings["carried"] = carried
         with suppress(OSError):
             os.chdir(folder)
         for name in os.environ.keys() - variables.keys():
             del os.environ[name]
         os.environ.update(variables.items() - os.environ.items())
-        if before != (working_directory(), variables):
+        if before != (working_directory(), variables, carried):
             self.pool.templates.renew()  # what was preloaded may have read the old ones

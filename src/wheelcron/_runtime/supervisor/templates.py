@@ -19,7 +19,7 @@ from wheelcron._runtime.host import adopt_orphans
 from wheelcron._runtime.processes import describe_exit, reap_children
 from wheelcron._runtime.template.launching import Launched, launch_template
 
-_SETTINGS = ("argv", "preload", "threads", "descriptor_limits")
+_SETTINGS = ("argv", "carried", "preload", "threads", "descriptor_limits")
 _MOST_UNANSWERED = 8  # forks; Linux may queue as few as 10 datagrams
 _ANSWER_SECONDS = 5
 _EXIT_SECONDS = 1

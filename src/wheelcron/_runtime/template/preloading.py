@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from wheelcron._runtime.host import name_of_descriptor, thread_ids
+from wheelcron._runtime.worker.hooks import Carried, set_up_library
 
 _ADVICE = "Do that in the context= factory or on first use, or leave the module out of preload="
 
@@ -42,12 +43,19 @@ class Origins:
         return found
 
 
-def preload(modules: Sequence[str]) -> list[str]:
+def preload(modules: Sequence[str], carried: Carried) -> list[str]:
     """Returns a warning for each module that left a thread, or a descriptor unsafe to share."""
-    if not modules:
+    if not (modules or carried):
         return []
     threads, descriptors = Origins(thread_ids), Origins(_open_descriptors)
-    with _tracing_imports(threads, descriptors):
+    for library, captured in carried.items():
+        with _tracing_imports(library, threads, descriptors):
+            try:
+                set_up_library(library, captured)
+            except BaseException as error:
+                error.add_note(f"It was raised by setting {library} up for the workers.")
+                raise
+    with _tracing_imports("", threads, descriptors):
         for module in modules:
             try:
                 import_module(module)
@@ -62,11 +70,11 @@ def preload(modules: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def _tracing_imports(*origins: Origins) -> Iterator[None]:
+def _tracing_imports(outermost: str, *origins: Origins) -> Iterator[None]:
     """Python has no hook for an import's end, so this wraps the step that all go through."""
     machinery: Any = import_module("importlib._bootstrap")
     find_and_load: Callable[..., Any] = machinery._find_and_load
-    importing = [""]
+    importing = [outermost]  # it answers for what appears between imports
     thread = threading.get_ident()
 
     def load(name: str, *rest: Any) -> Any:
@@ -89,6 +97,8 @@ def _tracing_imports(*origins: Origins) -> Iterator[None]:
         yield
     finally:
         machinery._find_and_load = find_and_load
+        for one in origins:
+            one.note(outermost)
 
 
 def _describe_threads(threads: Origins) -> Iterator[str]:

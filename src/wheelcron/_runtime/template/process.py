@@ -50,7 +50,7 @@ def _boot(channel: Channel, settings: dict[str, Any]) -> bool:
     resource.setrlimit(resource.RLIMIT_NOFILE, settings["descriptor_limits"])
     prepare(settings["threads"])
     try:
-        hazards = preload(settings["preload"])
+        hazards = preload(settings["preload"], settings["carried"])
     except BaseException as error:
         channel.send(("failed", describe_failure(error).decode(), copy_of(error)))
         return False

@@ -28,6 +28,7 @@ from wheelcron._runtime.host import resident_bytes
 from wheelcron._runtime.processes import restore_signals
 from wheelcron._runtime.worker.baseline import Baseline
 from wheelcron._runtime.worker.endings import ending_of
+from wheelcron._runtime.worker.hooks import with_hooks
 from wheelcron._runtime.worker.job_threads import JobThread
 from wheelcron._runtime.worker.lifeline import has_children
 from wheelcron._runtime.worker.logs import Forwarder
@@ -227,6 +228,7 @@ class JobRunner:
         wrappers = [*self.wrappers, *wrappers]
         with self.baseline.adopting() if wrappers else nullcontext():
             call, awaits = assemble(job, wrappers, takes_context, self._aliases)
+        call = with_hooks(call, awaits)
         self.logs.attach()
         if awaits:
             self.awaited.add(serial)
