@@ -7,7 +7,7 @@ second over the mean time from a start to the thousandth after it. Under `limit=
 times are those that the workers recorded.
 
 For the last rows, a lone replica on SQLite runs one entry for each of 100,000 tenants, all due at
-once. Each tenant has a limit and a rate, so each needs a slice; the peer is the same with neither.
+once. Each has a limit and a rate, and so needs an allotment; the peer is the same with neither.
 """
 
 import time

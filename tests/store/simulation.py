@@ -9,11 +9,11 @@ from time import time
 from types import SimpleNamespace
 
 from wheelcron._api.handle import service_of
+from wheelcron._engine.allotments.bulletin import Posting
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import CANCELLED, ERROR, OK
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._engine.runs import PLAIN
-from wheelcron._engine.slices.bulletin import Posting
 from wheelcron._runtime.supervisor.replica import Replica
 from wheelcron._schedule import unpack
 from wheelcron._store import journal
@@ -207,7 +207,7 @@ class Node:
         self.from_store_process = Pipe()
         self.supervisor = Messenger(self.from_store_process.send)
         self.loader = Loader(self.supervisor)
-        terms = Terms(LEASE_SECONDS, outage, self.process, self.replica._terms.holder)
+        terms = Terms(LEASE_SECONDS, outage, self.process, self.replica._terms.party)
         self.leases = LeaseThread(self.supervisor, self.loader, terms, world.surroundings)
         self.leases.inbox = Pipe()
         self.postings = Pipe()

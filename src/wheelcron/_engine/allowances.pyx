@@ -1,4 +1,4 @@
-"""This replica's slices of the limits and rates that replicas share.
+"""This replica's allotments of the limits and rates that replicas share.
 
 A key is (whether it is a throttle, its name). With an allowance of (slots, starts), the replica has
 at most `slots` runs out and at most `starts` starts in any window.

@@ -1,15 +1,15 @@
--- Applies one Posting, and answers with a Reading: see _engine/slices/bulletin.py.
--- A sheet's field is "holder:number". `order` scores each field by the posting that last wrote it.
+-- Applies one Posting, and answers with a Reading: see _engine/allotments/bulletin.py.
+-- A sheet's field is "party:number". `order` scores each field by the posting that last wrote it.
 local head, sheets, order, roster = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local holder, call, server, fresh_era = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local party, call, server, fresh_era = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
 local known_era, cursor, keep_ms = ARGV[5], tonumber(ARGV[6]), tonumber(ARGV[7])
 local own, ended, forgotten = cjson.decode(ARGV[8]), cjson.decode(ARGV[9]), cjson.decode(ARGV[10])
 
 -- A call that was given up may still arrive, after a later one.
-if call <= tonumber(redis.call('HGET', head, 'call:' .. holder) or 0) then
+if call <= tonumber(redis.call('HGET', head, 'call:' .. party) or 0) then
   return redis.error_reply('a later call has been applied')
 end
-redis.call('HSET', head, 'call:' .. holder, call)
+redis.call('HSET', head, 'call:' .. party, call)
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -36,7 +36,7 @@ local function is_as_read(other)
 end
 
 for _, sheet in ipairs(own) do
-  write(holder .. ':' .. sheet[1], sheet[2])
+  write(party .. ':' .. sheet[1], sheet[2])
 end
 for _, header in ipairs(ended) do
   if is_as_read(header[1]) then
@@ -55,11 +55,11 @@ for _, other in ipairs(forgotten) do
     redis.call('HDEL', head, 'call:' .. other)
   end
 end
-redis.call('HSET', roster, holder, string.format('%d', now))
+redis.call('HSET', roster, party, string.format('%d', now))
 
 local news = {}
 for _, field in ipairs(redis.call('ZRANGEBYSCORE', order, '(' .. cursor, '+inf')) do
-  if field:sub(1, #holder + 1) ~= holder .. ':' then
+  if field:sub(1, #party + 1) ~= party .. ':' then
     news[#news + 1] = {field, redis.call('HGET', sheets, field) or '[]'}
   end
 end

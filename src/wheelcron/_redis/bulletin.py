@@ -1,4 +1,4 @@
-"""The bulletin in Redis, on which replicas post their slices of limits and rates. It blocks."""
+"""The bulletin in Redis, on which replicas post their allotments of limits and rates. It blocks."""
 
 import json
 from importlib.resources import files
@@ -6,7 +6,7 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
-from wheelcron._engine.slices.bulletin import Posting, Reading, new_number
+from wheelcron._engine.allotments.bulletin import Posting, Reading, new_number
 from wheelcron._model.rows import Plain
 from wheelcron._redis.address import pool_for
 
@@ -14,14 +14,16 @@ _KEEP_MS = 32 * 86_400_000  # longer than any rate's window
 
 
 class RedisBulletin:
-    """A holder starts nothing after `lease` seconds of silence, and is gone `outage` after that."""
+    """A party starts nothing after `lease` seconds of silence, and is gone `outage` after that."""
 
     def __init__(self, url: str, namespace: str, lease: float, outage: float) -> None:
         pool = pool_for(url)
         pool.connection_kwargs["decode_responses"] = False
         self._connection: Any = pool.make_connection()
         self._source = files(__package__).joinpath("bulletin.lua").read_bytes()
-        self._keys = [f"{namespace}:slices:{key}" for key in ("head", "sheets", "order", "roster")]
+        self._keys = [
+            f"{namespace}:allotments:{key}" for key in ("head", "sheets", "order", "roster")
+        ]
         self.lease, self.outage = lease, outage
         self._calls = count(1)
         self._digest: bytes | None = None  # None until it has connected
@@ -36,8 +38,8 @@ class RedisBulletin:
             raise
         sheets = []
         for field, text in news:
-            holder, number = field.split(b":")
-            sheets.append((int(holder), int(number), text))
+            party, number = field.split(b":")
+            sheets.append((int(party), int(number), text))
         return Reading(int(era), cursor, now, sheets, self._members(roster, now, posting))
 
     def close(self) -> None:
@@ -53,10 +55,10 @@ class RedisBulletin:
         # If it was Redis that was away, the others have been silent too, and need time to call.
         can_judge = self._heard_at - self._in_touch_since > self.lease / 2
         members: list[Plain] = []
-        for holder, heard_at in zip(roster[::2], roster[1::2], strict=True):
+        for party, heard_at in zip(roster[::2], roster[1::2], strict=True):
             starts_until = int(heard_at) + round(self.lease * 1000)
             is_gone = can_judge and now > starts_until + self.outage * 1000
-            members.append((int(holder), not is_gone, starts_until))
+            members.append((int(party), not is_gone, starts_until))
         return members
 
     def _call(self, posting: Posting) -> Any:
@@ -65,11 +67,11 @@ class RedisBulletin:
             self._digest = self._command("SCRIPT", "LOAD", self._source)
         reply = self._command(
             *("EVALSHA", self._digest, len(self._keys), *self._keys),
-            *(posting.holder, next(self._calls), self._server, new_number()),
+            *(posting.party, next(self._calls), self._server, new_number()),
             *(posting.era, posting.cursor, _KEEP_MS),
             json.dumps(posting.sheets),
-            json.dumps([(str(holder), text) for holder, text in posting.ended]),
-            json.dumps([str(holder) for holder in posting.forgotten]),
+            json.dumps([(str(party), text) for party, text in posting.ended]),
+            json.dumps([str(party) for party in posting.forgotten]),
         )
         self._server = ""  # it cannot change while the connection lasts
         return reply

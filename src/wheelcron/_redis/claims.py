@@ -15,11 +15,11 @@ from wheelcron._engine.pace import LARGEST_BATCH, Pace
 from wheelcron._engine.runs import PERMIT
 from wheelcron._model.rows import Message
 from wheelcron._redis.address import TIMEOUT_SECONDS
+from wheelcron._redis.allotments import SingletonAllotments
 from wheelcron._redis.courier import Courier
 from wheelcron._redis.exchange import Claim
 from wheelcron._redis.leases import Leases
 from wheelcron._redis.registry import BUSY, LEFT, SKIP, TAKEN, WON, Answer, Registry, Request
-from wheelcron._redis.slices import SingletonSlices
 
 _HEARTBEAT_SECONDS = 1.0
 _RECONNECT_SECONDS = 0.25
@@ -34,14 +34,14 @@ class Claims(Coordinator):
         self,
         engine: Engine,
         registry: Registry,
-        slices: SingletonSlices,
+        allotments: SingletonAllotments,
         selector: selectors.BaseSelector,
         vacancies: Callable[[], int],
         emit: Callable[[Message], None],
     ) -> None:
         self._engine = engine
         self._queue = ClaimQueue(engine)
-        self._slices = slices
+        self._allotments = allotments
         self._emit = emit
         self._courier = Courier(registry, selector)
         self._pace = Pace(engine.ready, vacancies)
@@ -59,7 +59,7 @@ class Claims(Coordinator):
         self._call_at = 0
 
     def poll(self, now: float) -> float:
-        return min(self._slices.poll(now), self._poll_claims(now))
+        return min(self._allotments.poll(now), self._poll_claims(now))
 
     def _poll_claims(self, now: float) -> float:
         if self._sent and (answer := self._courier.receive()) is not None:
@@ -90,7 +90,7 @@ class Claims(Coordinator):
         sent = self._sent
         unsent = self._ended or self._leases.ended or self._undo or self._unconfirmed
         unsent = unsent or bool(sent and (sent.ended or sent.releases))
-        return self._slices.leave() and (not unsent or self._outage is not None)
+        return self._allotments.leave() and (not unsent or self._outage is not None)
 
     def health(self) -> dict[str, Any]:
         return {"redis": {"up": self._up}}

@@ -121,14 +121,14 @@ STEPS = [
                 renewed BIGINT NOT NULL, batch BIGINT NOT NULL, status TEXT NOT NULL,
                 lease BIGINT NOT NULL DEFAULT 6000, outage BIGINT NOT NULL DEFAULT 0,
                 process TEXT NOT NULL DEFAULT '', aborts TEXT NOT NULL DEFAULT '[]',
-                holder BIGINT NOT NULL DEFAULT 0) {queue}""",
+                party BIGINT NOT NULL DEFAULT 0) {queue}""",
             """CREATE TABLE @bulletin (
                 id SMALLINT PRIMARY KEY, era BIGINT NOT NULL, seq BIGINT NOT NULL,
                 server BIGINT NOT NULL) {queue}""",
             "INSERT INTO @bulletin VALUES (0, 0, 0, 0)",
             """CREATE TABLE @sheets (
-                holder BIGINT NOT NULL, number BIGINT NOT NULL, seq BIGINT NOT NULL,
-                body TEXT NOT NULL, PRIMARY KEY (holder, number)) {queue}""",
+                party BIGINT NOT NULL, number BIGINT NOT NULL, seq BIGINT NOT NULL,
+                body TEXT NOT NULL, PRIMARY KEY (party, number)) {queue}""",
             "CREATE INDEX #sheets_by_seq ON @sheets (seq)",
             "CREATE TABLE @roll_call (id SMALLINT PRIMARY KEY, number BIGINT NOT NULL) {queue}",
             "INSERT INTO @roll_call VALUES (0, 0)",
@@ -176,7 +176,7 @@ COLUMNS = {
     # The outcomes are in the order of their codes.
     "tenant_usage": "tenant:text worker_time:int8 ok:int8 error:int8 timeout:int8 crashed:int8"
     " skipped:int8 missed:int8 cancelled:int8",
-    "sheets": "holder:int8 number:int8 seq:int8 body:text",
+    "sheets": "party:int8 number:int8 seq:int8 body:text",
 }
 _KEY_SIZES = {"progress": 2, "sheets": 2}  # the rest have one column
 _TOTALS = {"tenant_usage"}  # an upsert adds to these

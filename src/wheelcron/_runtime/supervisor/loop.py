@@ -120,14 +120,16 @@ class Supervisor:
             self.commands.handlers["flush"] = replica.flush
             return replica
         if settings["redis"]:
+            from wheelcron._redis.allotments import SingletonAllotments
             from wheelcron._redis.claims import Claims
             from wheelcron._redis.registry import Registry
-            from wheelcron._redis.slices import SingletonSlices
 
             registry = Registry(settings["redis"], settings["namespace"])
             engine, selector = self.engine, self._selector
-            slices = SingletonSlices(engine, settings, selector, registry.describe, self.emit)
-            return Claims(engine, registry, slices, selector, self.pool.vacancies, self.emit)
+            allotments = SingletonAllotments(
+                engine, settings, selector, registry.describe, self.emit
+            )
+            return Claims(engine, registry, allotments, selector, self.pool.vacancies, self.emit)
         return Coordinator()
 
     def _wait(self, wake: float) -> None:

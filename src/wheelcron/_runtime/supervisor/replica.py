@@ -10,6 +10,8 @@ from time import monotonic
 from typing import Any
 
 from wheelcron._engine.accounts import activity_of, apply_state
+from wheelcron._engine.allotments.bulletin import GateKey, new_number
+from wheelcron._engine.allotments.leasing import Leasing
 from wheelcron._engine.cancelling import abort_handed_off, aborted_on_last_owners
 from wheelcron._engine.coordinator import Coordinator
 from wheelcron._engine.engine import Engine
@@ -24,8 +26,6 @@ from wheelcron._engine.persistence.orphans import (
     unfinished,
 )
 from wheelcron._engine.runs import PERMIT
-from wheelcron._engine.slices.bulletin import GateKey, new_number
-from wheelcron._engine.slices.leasing import Leasing
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._runtime.channel import PolledChannel
@@ -74,9 +74,9 @@ class Replica(Coordinator, ToSupervisor):
         self._address = settings["store"], settings["namespace"]
         self._terms = Terms(lease_seconds(), settings["outage"] / 1000, "", new_number())
         engine.gates.use_leases(False)
-        self._slices = Leasing(
+        self._allotments = Leasing(
             engine.gates,
-            self._terms.holder,
+            self._terms.party,
             self._terms.lease + self._terms.outage,
             lambda posting: self._post((POSTING, posting)),
         )
@@ -144,11 +144,11 @@ class Replica(Coordinator, ToSupervisor):
         # Only a replica that is on the roster may post, or others would take it for gone.
         is_listed = self._lease_ends != _NO_LEASE
         firing, sweeping = self._engine.firing, self._engine.tenants.is_sweeping
-        slices_at = self._slices.poll(now, firing, sweeping) if is_listed else now + 1
-        if acted or slices_at <= now:
+        allotments_at = self._allotments.poll(now, firing, sweeping) if is_listed else now + 1
+        if acted or allotments_at <= now:
             return now
         waits = self._beat_at, self._lease_ends, self._runs_end, self._pace.plan_at, flush_at
-        return min(at for at in (*waits, slices_at, now + 1) if at > now)
+        return min(at for at in (*waits, allotments_at, now + 1) if at > now)
 
     def settled(self) -> bool:
         now, batches = self._clock(), self._batches
@@ -159,8 +159,8 @@ class Replica(Coordinator, ToSupervisor):
     def leave(self) -> bool:
         if self._channel is None:
             return True
-        is_posted = self._slices.leave() or self._lease_ends == _NO_LEASE
-        if self._left:  # unless that is posted, others count the whole of its slices of rates
+        is_posted = self._allotments.leave() or self._lease_ends == _NO_LEASE
+        if self._left:  # unless that is posted, others count the whole of its allotments of rates
             return is_posted or self._clock() >= (self._leave_by or 0)
         if self._leave_by is None:
             self._leave_by = self._clock() + _LEAVE_SECONDS
@@ -266,7 +266,7 @@ class Replica(Coordinator, ToSupervisor):
         self._evicted, self._lease_ends, self._runs_end = True, _NO_LEASE, _NO_LEASE
         self._pool.set_lease(_NO_LEASE, _NO_LEASE)
         self._pool.kill_runs(CANCELLED, LAPSED)
-        self._slices.void()
+        self._allotments.void()
         self._saving.hand_over(range(SHARDS), 0)
         self._drop_all()
         self._batches.void()
@@ -359,13 +359,13 @@ class Replica(Coordinator, ToSupervisor):
             apply_state(self._engine, name, TenantState._make(state))
         for name, throttle in throttles:
             self._engine.tenants.set_throttle(name, throttle)
-        self._slices.note_revision(revision)
+        self._allotments.note_revision(revision)
 
     def on_limits_change(self, revisions: list[tuple[GateKey, int]]) -> None:
-        self._slices.note_changes(revisions)
+        self._allotments.note_changes(revisions)
 
     def on_reading(self, reading: Plain) -> None:
-        self._slices.hear(reading, self._clock())
+        self._allotments.hear(reading, self._clock())
 
     def on_streaks_stored(self, number: int) -> None:
         if number == self._batches.streaks_sent:

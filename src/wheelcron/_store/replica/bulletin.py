@@ -1,12 +1,12 @@
-"""The bulletin in a store, on which replicas post their slices of limits and rates.
+"""The bulletin in a store, on which replicas post their allotments of limits and rates.
 
-`bulletin` has one row, whose lock orders the postings. A holder lives for as long as one of its
-leases is not gone, so its slices stay its own for exactly as long as its runs do.
+`bulletin` has one row, whose lock orders the postings. A party lives for as long as one of its
+leases is not gone, so its allotments stay its own for exactly as long as its runs do.
 """
 
 from queue import SimpleQueue
 
-from wheelcron._engine.slices.bulletin import HEADER, Posting, Reading, new_number
+from wheelcron._engine.allotments.bulletin import HEADER, Posting, Reading, new_number
 from wheelcron._model.rows import Plain
 from wheelcron._store.drivers.database import Connection, Database
 from wheelcron._store.replica.messages import ToSupervisor
@@ -49,26 +49,26 @@ def _head(db: Connection, posting: Posting, lock: str) -> tuple[int, int, int, b
 
 
 def _write(db: Connection, posting: Posting, seq: int, is_current: bool) -> None:
-    def is_as_read(holder: int) -> bool:
-        sql = "SELECT 1 FROM @sheets WHERE holder = ? AND number = ? AND seq > ?"
-        return is_current and not db.query(sql, holder, HEADER, posting.cursor)
+    def is_as_read(party: int) -> bool:
+        sql = "SELECT 1 FROM @sheets WHERE party = ? AND number = ? AND seq > ?"
+        return is_current and not db.query(sql, party, HEADER, posting.cursor)
 
-    rows = [(posting.holder, number, seq, text) for number, text in posting.sheets]
-    rows += [(holder, HEADER, seq, text) for holder, text in posting.ended if is_as_read(holder)]
+    rows = [(posting.party, number, seq, text) for number, text in posting.sheets]
+    rows += [(party, HEADER, seq, text) for party, text in posting.ended if is_as_read(party)]
     db.upsert("sheets", rows)
-    for holder in filter(is_as_read, posting.forgotten):
-        db.execute("DELETE FROM @sheets WHERE holder = ?", holder)
+    for party in filter(is_as_read, posting.forgotten):
+        db.execute("DELETE FROM @sheets WHERE party = ?", party)
 
 
 def _read(db: Connection, posting: Posting, era: int, seq: int, now: int) -> Reading:
     cursor = posting.cursor if era == posting.era else 0
     sheets, roster = [], None
     if seq > cursor:
-        sql = "SELECT holder, number, body FROM @sheets WHERE seq > ? AND holder <> ? ORDER BY seq"
-        sheets = db.query(sql, cursor, posting.holder)
+        sql = "SELECT party, number, body FROM @sheets WHERE seq > ? AND party <> ? ORDER BY seq"
+        sheets = db.query(sql, cursor, posting.party)
     if posting.wants_roster:
         roster = db.query(
-            f"SELECT holder, max(state) <> {GONE}, max(renewed + lease) FROM @replicas"
-            " WHERE holder <> 0 GROUP BY holder"
+            f"SELECT party, max(state) <> {GONE}, max(renewed + lease) FROM @replicas"
+            " WHERE party <> 0 GROUP BY party"
         )
     return Reading(era, seq, now, sheets, roster)

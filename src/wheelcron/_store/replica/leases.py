@@ -178,14 +178,14 @@ class Lease:
     def _join(self, db: Connection) -> None:
         db.execute(
             "INSERT INTO @replicas"
-            " (id, state, beat, renewed, batch, status, lease, outage, process, holder)"
+            " (id, state, beat, renewed, batch, status, lease, outage, process, party)"
             f" VALUES (?, {STANDING_BY}, 0, {db.now}, 0, '{{}}', ?, ?, ?, ?)"
             " ON CONFLICT DO NOTHING",
             self.id,
             round(self._terms.lease * 1000),
             round(self._terms.outage * 1000),
             self._terms.process,
-            self._terms.holder,
+            self._terms.party,
         )
 
 

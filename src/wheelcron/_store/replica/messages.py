@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from wheelcron._engine.slices.bulletin import GateKey
+from wheelcron._engine.allotments.bulletin import GateKey
 from wheelcron._model.rows import Message, Plain
 
 POSTING = "posting"

@@ -16,7 +16,7 @@ class Terms(NamedTuple):
     lease: float  # until others may take its shards
     outage: float  # from then until they may repeat its runs
     process: str  # its supervisor, as `liveness` names it
-    holder: int = 0  # its name in the bulletin, which outlasts a lease
+    party: int = 0  # its name in the bulletin, which outlasts a lease
 
     @property
     def beat(self) -> float:

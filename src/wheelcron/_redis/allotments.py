@@ -10,9 +10,9 @@ from queue import SimpleQueue
 from time import monotonic, sleep
 from typing import Any
 
+from wheelcron._engine.allotments.bulletin import Posting, new_number
+from wheelcron._engine.allotments.leasing import Leasing
 from wheelcron._engine.engine import Engine
-from wheelcron._engine.slices.bulletin import Posting, new_number
-from wheelcron._engine.slices.leasing import Leasing
 from wheelcron._model.rows import Message, Plain
 from wheelcron._redis.bulletin import RedisBulletin
 from wheelcron._redis.exchange import LEASE_MS
@@ -21,7 +21,7 @@ _RETRY_SECONDS = 0.25
 _LEAVE_SECONDS = 2.0
 
 
-class SingletonSlices:
+class SingletonAllotments:
     """A thread carries the postings. It starts with the first, so no limit means no connection."""
 
     def __init__(

@@ -1,6 +1,6 @@
 """What replicas post for each other, in a store or in Redis.
 
-Each replica is a holder, with numbered sheets that it rewrites. A sheet lists its stakes in a few
+Each replica is a party, with numbered sheets that it rewrites. A sheet lists its stakes in a few
 dozen gates, so one posting covers thousands. Postings are applied one at a time, and each is
 answered with every sheet that others had posted by then. Times are ms, by the bulletin's clock.
 
@@ -19,7 +19,7 @@ HEADER = 0  # the number of the sheet that has a Header, and goes with every oth
 
 
 class Stake(NamedTuple):
-    """A holder never uses more than it has posted, and lowers a claim only once it uses less."""
+    """A party never uses more than it has posted, and lowers a stake only once it uses less."""
 
     slots: int
     slots_wanted: int
@@ -37,13 +37,13 @@ class Header(NamedTuple):
 
 
 class Posting(NamedTuple):
-    """Posting it twice does no harm. Holders are ended or forgotten only if they are as read."""
+    """Posting it twice does no harm. Parties are ended or forgotten only if they are as read."""
 
-    holder: int
+    party: int
     era: int
     cursor: int  # up to which it has read, in that era
     sheets: list[tuple[int, str]]  # number and text
-    ended: list[tuple[int, str]]  # another holder, and its last header
+    ended: list[tuple[int, str]]  # another party, and its last header
     forgotten: list[int]
     wants_roster: bool
 
@@ -53,7 +53,7 @@ class Posting(NamedTuple):
 
 
 class Member(NamedTuple):
-    holder: int
+    party: int
     living: bool  # it may have runs in progress
     starts_until: int  # it starts nothing after this, unless it is heard from again
 
@@ -62,12 +62,12 @@ class Reading(NamedTuple):
     era: int
     cursor: int
     now: int
-    sheets: list[tuple[int, int, bytes]]  # another holder, a number and a text
+    sheets: list[tuple[int, int, bytes]]  # another party, a number and a text
     roster: list[Plain] | None  # Members, read no earlier than the sheets
 
 
 def new_number() -> int:
-    """For a holder or an era. It is never 0, and a double holds it."""
+    """For a party or an era. It is never 0, and a double holds it."""
     return int.from_bytes(os.urandom(6)) + 1
 
 

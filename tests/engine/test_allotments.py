@@ -3,11 +3,11 @@
 from itertools import pairwise
 
 import pytest
+from allotment_model import LEASE, OUTAGE, Fleet
 from hypothesis import given
 from hypothesis import strategies as st
-from slice_model import LEASE, OUTAGE, Fleet
 
-from wheelcron._engine.slices.shares import Rival, fair_share
+from wheelcron._engine.allotments.shares import Rival, fair_share
 
 ACME, MAIL = (False, b"acme"), (True, b"mail\xc3\xa9")
 
@@ -67,7 +67,7 @@ def test_nothing_is_exceeded_through_faults_and_all_work_is_done(seed):
     else:
         pytest.fail("some runs never started")
     fleet.advance(6000)
-    assert {holder for holder, _ in fleet.sheets} == {node.holder for node in fleet.nodes}
+    assert {party for party, _ in fleet.sheets} == {node.party for node in fleet.nodes}
     assert {text for (_, number), (_, text) in fleet.sheets.items() if number} == {b"[]"}
 
 

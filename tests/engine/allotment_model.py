@@ -1,12 +1,12 @@
-"""Replicas that lease slices with the real policy, around plain models of gates and a bulletin."""
+"""Replicas that lease allotments with the real policy, around plain models of gates and a bulletin."""
 
 import copy
 import random
 from collections import Counter, defaultdict, deque
 from itertools import count
 
-from wheelcron._engine.slices.bulletin import HEADER, Posting, Reading
-from wheelcron._engine.slices.leasing import Leasing
+from wheelcron._engine.allotments.bulletin import HEADER, Posting, Reading
+from wheelcron._engine.allotments.leasing import Leasing
 
 STEP = 5  # ms
 LEASE, OUTAGE = 1000, 1000
@@ -48,9 +48,9 @@ class Gates:
 
 
 class Node:
-    def __init__(self, fleet, holder):
-        self.fleet, self.holder, self.gates = fleet, holder, Gates(fleet)
-        self.leasing = Leasing(self.gates, holder, (LEASE + OUTAGE) / 1000, self._send)
+    def __init__(self, fleet, party):
+        self.fleet, self.party, self.gates = fleet, party, Gates(fleet)
+        self.leasing = Leasing(self.gates, party, (LEASE + OUTAGE) / 1000, self._send)
         self.posting = self.reading = None
         self.revision = self.frozen_until = self.cut_until = self.postings = self.started = 0
         self.wake = 0
@@ -63,7 +63,7 @@ class Node:
 
     def step(self):
         fleet, gates, now = self.fleet, self.gates, self.fleet.now
-        is_evicted = now >= fleet.renewed[self.holder] + LEASE + OUTAGE
+        is_evicted = now >= fleet.renewed[self.party] + LEASE + OUTAGE
         for run in [(end, keys) for end, keys in gates.running if end <= now or is_evicted]:
             gates.running.remove(run)
             gates.idle.update(zip(run[1], run[1], strict=True))
@@ -72,18 +72,18 @@ class Node:
         if now >= self.cut_until:
             if is_evicted:
                 self.leasing.void()
-            fleet.renewed[self.holder] = now
+            fleet.renewed[self.party] = now
             self._carry()
-        if not self.leaving and now < fleet.renewed[self.holder] + LEASE:
+        if not self.leaving and now < fleet.renewed[self.party] + LEASE:
             self._start_runs()
         if now / 1000 >= self.wake or gates.idle or gates.wanting:
             self.wake = self.leasing.poll(now / 1000, True)
         if self.leaving:
             if not gates.running and self.leasing.leave():
                 fleet.nodes.remove(self)
-                fleet.renewed[self.holder] = now - LEASE - OUTAGE
+                fleet.renewed[self.party] = now - LEASE - OUTAGE
             self.wake = 0
-        elif now < fleet.renewed[self.holder] + LEASE:
+        elif now < fleet.renewed[self.party] + LEASE:
             self._start_runs()
 
     def _send(self, posting):
@@ -127,15 +127,15 @@ class Fleet:
         self.now = 1_000_000
         self.nodes, self.changes, self.renewed = [], [], {}
         self.starts, self.peaks = defaultdict(list), Counter()
-        self.era, self.seq, self.sheets = 1, 0, {}  # (holder, number): (seq, text)
-        self._holders = count(1)
+        self.era, self.seq, self.sheets = 1, 0, {}  # (party, number): (seq, text)
+        self._parties = count(1)
         for _ in range(size):
             self.boot()
 
     def boot(self):
         """It hears of every setting before it has a run."""
-        node = Node(self, next(self._holders))
-        self.renewed[node.holder] = self.now
+        node = Node(self, next(self._parties))
+        self.renewed[node.party] = self.now
         for node.revision, (key, setting) in enumerate(self.changes, 1):
             node.leasing.note_changes([(key, node.revision)])
             node.gates.settings[key] = setting
@@ -165,7 +165,7 @@ class Fleet:
             key in keys and end > self.now
             for each in self.nodes
             for end, keys in each.gates.running
-            if self.now < self.renewed[each.holder] + LEASE + OUTAGE
+            if self.now < self.renewed[each.party] + LEASE + OUTAGE
         )
         self.peaks[key] = max(self.peaks[key], running)
         if most:
@@ -178,22 +178,22 @@ class Fleet:
         cursor = posting.cursor if posting.era == self.era else 0
         self.seq += 1
         for number, text in posting.sheets:
-            self.sheets[posting.holder, number] = self.seq, text.encode()
-        for holder, text in [*posting.ended, *((holder, None) for holder in posting.forgotten)]:
-            written, _ = self.sheets.get((holder, HEADER), (0, b""))
+            self.sheets[posting.party, number] = self.seq, text.encode()
+        for party, text in [*posting.ended, *((party, None) for party in posting.forgotten)]:
+            written, _ = self.sheets.get((party, HEADER), (0, b""))
             if not cursor or written > cursor:
                 continue
             if text:
-                self.sheets[holder, HEADER] = self.seq, text.encode()
+                self.sheets[party, HEADER] = self.seq, text.encode()
             else:
-                self.sheets = {at: sheet for at, sheet in self.sheets.items() if at[0] != holder}
+                self.sheets = {at: sheet for at, sheet in self.sheets.items() if at[0] != party}
         news = [
-            (holder, number, text)
-            for (holder, number), (seq, text) in sorted(self.sheets.items(), key=lambda x: x[1])
-            if seq > cursor and holder != posting.holder
+            (party, number, text)
+            for (party, number), (seq, text) in sorted(self.sheets.items(), key=lambda x: x[1])
+            if seq > cursor and party != posting.party
         ]
         roster = [
-            (holder, self.now < at + LEASE + OUTAGE, at + LEASE)
-            for holder, at in self.renewed.items()
+            (party, self.now < at + LEASE + OUTAGE, at + LEASE)
+            for party, at in self.renewed.items()
         ]
         return Reading(self.era, self.seq, self.now, news, roster if posting.wants_roster else None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Rival(NamedTuple):
-    """Another holder's part in one of the two."""
+    """Another party's part in one of the two."""
 
     held: int
     wanted: int | None  # None if it will give nothing back on request, and asks for no more
@@ -25,7 +25,7 @@ def fair_share(total: int, wanted: int, rivals: Sequence[Rival]) -> int:
     return wanted
 
 
-def slice_size(total: int, wanted: int, reserve: int, rivals: Sequence[Rival]) -> int:
+def allotment_size(total: int, wanted: int, reserve: int, rivals: Sequence[Rival]) -> int:
     """As much of its share as is free, and up to `reserve` more that nobody wants."""
     share = fair_share(total, wanted, rivals)
     free = total - sum(rival.held for rival in rivals)

@@ -1,8 +1,8 @@
-"""How much of each gate this replica claims, and how much of that the engine may use.
+"""How much of each gate this replica stakes, and how much of that the engine may use.
 
 The engine is allowed no more than the bulletin has confirmed, and no more than the setting less
-what the others had posted by then. Whoever raises a claim last has therefore read every other, so
-the sum stays within the setting even when two claim at once.
+what the others had posted by then. Whoever raises a stake last has therefore read every other, so
+the sum stays within the setting even when two stake at once.
 """
 
 import math
@@ -11,16 +11,16 @@ from heapq import heappop, heappush
 from itertools import islice
 from typing import Protocol
 
-from wheelcron._engine.slices.bulletin import GateKey
-from wheelcron._engine.slices.holders import Holders
-from wheelcron._engine.slices.shares import Rival, is_owed_a_turn
-from wheelcron._engine.slices.sheets import Sheets, Slice
+from wheelcron._engine.allotments.bulletin import GateKey
+from wheelcron._engine.allotments.parties import Parties
+from wheelcron._engine.allotments.shares import Rival, is_owed_a_turn
+from wheelcron._engine.allotments.sheets import Allotment, Sheets
 
-LINGER_SECONDS = 2.0  # an idle slice is kept, so that steady work needs no round trip
+LINGER_SECONDS = 2.0  # an idle allotment is kept, so that steady work needs no round trip
 TURN_SECONDS = 0.25  # what cannot be divided is held for about this long while others wait
-# A run may need a tenant's slice and a throttle's. The tenant's stays until the other comes round.
+# A run may need a tenant's allotment and a throttle's. The tenant's waits for the other to come.
 _UNUSED_TENANT_SECONDS, _UNUSED_THROTTLE_SECONDS = 2.0, 0.05
-_RESERVE_MS = 5000  # of a rate, claimed ahead; a death wastes it for a window
+_RESERVE_MS = 5000  # of a rate, staked ahead; a death wastes it for a window
 _REVIEW_SECONDS = 0.05  # of a gate that others have a stake in
 _QUICKEST_REVIEW_SECONDS, _SLOWEST_REVIEW_SECONDS = 0.01, 5.0
 _REVIEWS_A_SECOND = 5000
@@ -38,8 +38,8 @@ class Gatekeeper(Protocol):
     def allow(self, key: GateKey, slots: int, starts: int, /) -> None: ...
 
 
-class Claimant:
-    def __init__(self, gates: Gatekeeper, holder: int, others: Holders, sheets: Sheets) -> None:
+class Allotter:
+    def __init__(self, gates: Gatekeeper, party: int, others: Parties, sheets: Sheets) -> None:
         self.due: dict[GateKey, None] = {}  # to be reviewed, oldest first
         self.changed_at: dict[GateKey, int] = {}  # revisions that a replica may not have heard of
         self.leaving = False
@@ -47,9 +47,9 @@ class Claimant:
         self.awaits_slots = False  # a review has found that another replica has slots it needs
         self._agreed = -1
         self._held_back: dict[GateKey, None] = {}  # until more is agreed
-        self._gates, self._holder, self._others, self._sheets = gates, holder, others, sheets
+        self._gates, self._party, self._others, self._sheets = gates, party, others, sheets
         self._timers: list[tuple[float, GateKey]] = []
-        self._chance = random.Random(holder)
+        self._chance = random.Random(party)
 
     @property
     def review_at(self) -> float:
@@ -61,7 +61,7 @@ class Claimant:
         return at
 
     def agree(self, revision: int) -> None:
-        """All holders' sheets are whole up to this revision of the settings; -1 if one is not."""
+        """All parties' sheets are whole up to this revision of the settings; -1 if one is not."""
         if revision > self._agreed:
             self.due |= self._held_back
             self._held_back = {}
@@ -72,23 +72,23 @@ class Claimant:
         """Runs that wait out a standby ask for nothing."""
         if firing != self._firing:
             self._firing = firing
-            self.due |= dict.fromkeys(self._sheets.slices)
+            self.due |= dict.fromkeys(self._sheets.allotments)
 
-    def use(self, confirmed: list[tuple[GateKey, Slice]]) -> None:
+    def use(self, confirmed: list[tuple[GateKey, Allotment]]) -> None:
         """The bulletin shows more of these. Call it once all that was read has been agreed on."""
         is_plain = self._agreed >= 0 and not (self.changed_at or self.leaving)
         for key, held in confirmed:
             if is_plain and key not in self._others.by_gate and not held.until:
                 slots, starts = held.slots, held.starts
-                slots.allowed = min(slots.confirmed, slots.claimed)
-                starts.allowed = min(starts.confirmed, starts.claimed)
+                slots.allowed = min(slots.confirmed, slots.staked)
+                starts.allowed = min(starts.confirmed, starts.staked)
                 self._gates.allow(key, slots.allowed, starts.allowed)
             else:
                 self.due[key] = None
 
     def void(self) -> None:
-        """Others may have taken its slices, so each must be claimed anew."""
-        for key, held in self._sheets.slices.items():
+        """Others may have taken its allotments, so each must be staked anew."""
+        for key, held in self._sheets.allotments.items():
             for portion in (held.slots, held.starts):
                 portion.allowed = portion.confirmed = portion.posted = 0
             self._gates.allow(key, 0, 0)
@@ -99,10 +99,10 @@ class Claimant:
 
         Returns whether the engine may start more.
         """
-        slices, timers = self._sheets.slices, self._timers
+        allotments, timers = self._sheets.allotments, self._timers
         idle = self._gates.take_idle(4 * most)
         for key in idle:
-            if held := slices.get(key):
+            if held := allotments.get(key):
                 held.busy_at = now
                 if held.draining or key in self._others.by_gate:
                     self.due[key] = None
@@ -112,26 +112,26 @@ class Claimant:
         if keys and not self.due:
             self.due = {}  # each later walk would pass the old one's empty places
         keys += self._gates.take_wanting(most - len(keys))
-        # Giving idle slices back can wait while a burst's claims are still to be posted.
+        # Giving idle allotments back can wait while a burst's stakes are still to be posted.
         is_behind = self._sheets.is_backlogged
         while timers and len(keys) < most and timers[0] < (now,) and not is_behind:
             at, key = heappop(timers)
-            if (held := slices.get(key)) and held.review_at == at:
+            if (held := allotments.get(key)) and held.review_at == at:
                 held.review_at = math.inf
                 keys.append(key)
         return any([self._review(key, now, earliest, latest) for key in keys])  # noqa: C419
 
     def _review(self, key: GateKey, now: float, earliest: int, latest: int) -> bool:
         limit, count, window, waiting, slots_used, starts_used = self._gates.state(key)
-        held = self._sheets.slices.get(key)
+        held = self._sheets.allotments.get(key)
         is_busy = bool((waiting or slots_used) and (limit or count)) and not self.leaving
         if held is None:
             if not is_busy:
                 return False
             held = self._sheets.add(key, now)
             if key not in self._others.by_gate:  # the common case in a burst, made brief
-                held.slots.claim_first(limit, slots_used, waiting, limit)
-                held.starts.claim_first(count, starts_used, waiting, _reserve(count, window))
+                held.slots.stake_first(limit, slots_used, waiting, limit)
+                held.starts.stake_first(count, starts_used, waiting, _reserve(count, window))
                 held.window, self._sheets.changed[held.sheet] = window, None
                 self._review_by(key, held, now + LINGER_SECONDS)
                 return False
@@ -152,18 +152,18 @@ class Claimant:
                 held.ticket, held.turn_ends = self._others.last_ticket(key) + 1, math.inf
                 is_news = True
             slot_rivals, start_rivals = self._others.rivals(
-                key, (held.ticket, self._holder), earliest
+                key, (held.ticket, self._party), earliest
             )
             slot_demand = slots.demand(slots_used, waiting, now)
             start_demand = starts.demand(starts_used, waiting, now)
-        if limit or slots.claimed:
+        if limit or slots.staked:
             is_throttle, _ = key
             defaults = 0 if is_throttle else self.changed_at.get(_DEFAULTS, 0)
             grow = self._agreed >= max(self.changed_at.get(key, 0), defaults)
             is_news |= slots.resize(limit, slots_used, slot_demand, limit, slot_rivals, grow)
         else:
             grow = self._agreed >= 0
-        if count or starts.claimed:
+        if count or starts.staked:
             reserve = _reserve(count, window)
             is_news |= starts.resize(count, starts_used, start_demand, reserve, start_rivals, grow)
         if is_news:
@@ -191,7 +191,7 @@ class Claimant:
             self._review_by(key, held, held.busy_at + LINGER_SECONDS)
         return slots.allowed > had_slots or starts.allowed > had_starts
 
-    def _time_turn(self, key: GateKey, held: Slice, is_used: bool, now: float) -> None:
+    def _time_turn(self, key: GateKey, held: Allotment, is_used: bool, now: float) -> None:
         """It has what another replica waits for. Its turn counts from when a run first uses it."""
         is_throttle, _ = key
         if held.turn_ends == math.inf or (is_used and not held.used_turn):
@@ -201,20 +201,20 @@ class Claimant:
             held.turn_ends, held.used_turn = now + length, is_used
 
     def _retire(
-        self, key: GateKey, held: Slice, starts_used: int, window: int, now: float, latest: int
+        self, key: GateKey, held: Allotment, starts_used: int, window: int, now: float, latest: int
     ) -> None:
-        """All that stays of an idle slice is the starts that are still in the window."""
+        """All that stays of an idle allotment is the starts that are still in the window."""
         slots, starts = held.slots, held.starts
         if slots.allowed or starts.allowed:
             self._gates.allow(key, 0, 0)
         if not starts_used:
             self._sheets.remove(key)
             return
-        if not held.until or (starts.claimed, held.window) != (starts_used, window):
+        if not held.until or (starts.staked, held.window) != (starts_used, window):
             if not held.until or held.window != window:
                 held.until, held.window = latest + window, window
-            slots.allowed = slots.claimed = slots.wanted = starts.allowed = starts.wanted = 0
-            starts.claimed, held.turn_ends = starts_used, math.inf
+            slots.allowed = slots.staked = slots.wanted = starts.allowed = starts.wanted = 0
+            starts.staked, held.turn_ends = starts_used, math.inf
             self._sheets.changed[held.sheet] = None
         pause = max((held.until - latest) / 1000, _REVIEW_SECONDS)
         if key in self._others.by_gate:  # they may be waiting for each start that leaves the window
@@ -222,11 +222,11 @@ class Claimant:
         self._review_by(key, held, now + pause)
 
     def _spaced(self, pause: float) -> float:
-        """The more slices there are, the less often each is reviewed unasked."""
-        least = max(len(self._sheets.slices) / _REVIEWS_A_SECOND, _QUICKEST_REVIEW_SECONDS)
+        """The more allotments there are, the less often each is reviewed unasked."""
+        least = max(len(self._sheets.allotments) / _REVIEWS_A_SECOND, _QUICKEST_REVIEW_SECONDS)
         return min(max(pause, least), _SLOWEST_REVIEW_SECONDS)
 
-    def _review_by(self, key: GateKey, held: Slice, at: float) -> None:
+    def _review_by(self, key: GateKey, held: Allotment, at: float) -> None:
         if at < held.review_at:
             held.review_at = at
             heappush(self._timers, (at, key))

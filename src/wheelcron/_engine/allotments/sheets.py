@@ -1,11 +1,11 @@
-"""This replica's slices, and the sheets on which it posts them."""
+"""This replica's allotments, and the sheets on which it posts them."""
 
 import math
 from collections.abc import Sequence
 from itertools import islice
 
-from wheelcron._engine.slices.bulletin import HEADER, GateKey, sheet_text
-from wheelcron._engine.slices.shares import Rival, is_any_short, slice_size
+from wheelcron._engine.allotments.bulletin import HEADER, GateKey, sheet_text
+from wheelcron._engine.allotments.shares import Rival, allotment_size, is_any_short
 from wheelcron._model.rows import Plain
 
 SHEET_SIZE = 64
@@ -14,12 +14,12 @@ _SPARE_SECONDS = 0.25
 
 
 class Portion:
-    """A slice's slots, or its starts. What is allowed is never more than the bulletin shows."""
+    """An allotment's slots, or its starts. No more is allowed than the bulletin shows."""
 
-    __slots__ = ("allowed", "claimed", "confirmed", "posted", "spare_since", "wanted")
+    __slots__ = ("allowed", "confirmed", "posted", "spare_since", "staked", "wanted")
 
     def __init__(self) -> None:
-        self.wanted = self.claimed = 0  # as the next posting will say
+        self.wanted = self.staked = 0  # as the next posting will say
         self.posted = 0  # as the last one said
         self.confirmed = 0  # the bulletin shows at least this, and all before it has been read
         self.allowed = 0  # to the engine
@@ -35,34 +35,34 @@ class Portion:
             self.spare_since = min(self.spare_since, now)
         return waiting
 
-    def claim_first(self, total: int, used: int, waiting: int, reserve: int) -> None:
+    def stake_first(self, total: int, used: int, waiting: int, reserve: int) -> None:
         """As `resize`, of a new portion with no rival."""
         if total:
             self.wanted = min(used + waiting, total)
-            self.claimed = max(min(self.wanted + reserve, total), used)
+            self.staked = max(min(self.wanted + reserve, total), used)
 
     def resize(
         self, total: int, used: int, waiting: int, reserve: int, rivals: Sequence[Rival], grow: bool
     ) -> bool:
         """With `grow`, the engine may be allowed more. Returns whether there is news to post."""
         wanted = min(used + waiting, total)
-        if wanted <= self.claimed:  # it keeps a reserve, but posts nothing to top one up
-            reserve = min(reserve, self.claimed - wanted)
+        if wanted <= self.staked:  # it keeps a reserve, but posts nothing to top one up
+            reserve = min(reserve, self.staked - wanted)
         if rivals:
-            size = slice_size(total, wanted, min(reserve, max(wanted, self.claimed)), rivals)
+            size = allotment_size(total, wanted, min(reserve, max(wanted, self.staked)), rivals)
         else:
             size = min(wanted + reserve, total)
         self.allowed = min(size, self.confirmed, size if grow else self.allowed)
-        claimed = max(size, used) if total else 0
-        is_news = claimed != self.claimed
+        staked = max(size, used) if total else 0
+        is_news = staked != self.staked
         if rivals and wanted != self.wanted:  # that matters only while somebody has too little
-            is_news |= max(wanted, self.wanted) > claimed or is_any_short(rivals)
+            is_news |= max(wanted, self.wanted) > staked or is_any_short(rivals)
         if is_news:
-            self.claimed, self.wanted = claimed, wanted
+            self.staked, self.wanted = staked, wanted
         return is_news
 
 
-class Slice:
+class Allotment:
     """What this replica has of one gate. Times are steady seconds, but `until` is as in Stake."""
 
     __slots__ = (
@@ -83,11 +83,11 @@ class Slice:
     def post(self) -> Plain:
         """Its Stake. From now on the bulletin may show either that or the last one."""
         slots, starts = self.slots, self.starts
-        slots.posted, starts.posted = slots.claimed, 0 if self.until else starts.claimed
+        slots.posted, starts.posted = slots.staked, 0 if self.until else starts.staked
         slots.confirmed = min(slots.confirmed, slots.posted)
         starts.confirmed = min(starts.confirmed, starts.posted)
         return (
-            *(slots.claimed, slots.wanted, starts.claimed, starts.wanted),
+            *(slots.staked, slots.wanted, starts.staked, starts.wanted),
             *(self.window, self.ticket, self.until),
         )
 
@@ -96,28 +96,28 @@ class Sheets:
     """Gates that get work together share a sheet, so that a burst rewrites few."""
 
     def __init__(self) -> None:
-        self.slices: dict[GateKey, Slice] = {}
+        self.allotments: dict[GateKey, Allotment] = {}
         self.changed: dict[int, None] = {}  # numbers, oldest first
-        self._sheets: dict[int, dict[GateKey, Slice]] = {}
+        self._sheets: dict[int, dict[GateKey, Allotment]] = {}
         self._with_room: list[int] = []
-        self._posted: list[tuple[GateKey, Slice]] = []
+        self._posted: list[tuple[GateKey, Allotment]] = []
 
     @property
     def is_backlogged(self) -> bool:
         return len(self.changed) > _SHEETS_AT_ONCE
 
-    def add(self, key: GateKey, now: float) -> Slice:
+    def add(self, key: GateKey, now: float) -> Allotment:
         if not self._with_room:
             self._with_room.append(HEADER + 1 + len(self._sheets))
         number = self._with_room[-1]
         sheet = self._sheets.setdefault(number, {})
-        held = self.slices[key] = sheet[key] = Slice(number, now)
+        held = self.allotments[key] = sheet[key] = Allotment(number, now)
         if len(sheet) == SHEET_SIZE:
             self._with_room.pop()
         return held
 
     def remove(self, key: GateKey) -> None:
-        number = self.slices.pop(key).sheet
+        number = self.allotments.pop(key).sheet
         if len(self._sheets[number]) == SHEET_SIZE:
             self._with_room.append(number)
         del self._sheets[number][key]
@@ -131,18 +131,18 @@ class Sheets:
         texts, self._posted = [], []
         for number in list(islice(self.changed, _SHEETS_AT_ONCE)):
             del self.changed[number]
-            slices = self._sheets[number].items()
-            self._posted += slices
-            texts.append((number, sheet_text([(key, held.post()) for key, held in slices])))
+            allotments = self._sheets[number].items()
+            self._posted += allotments
+            texts.append((number, sheet_text([(key, held.post()) for key, held in allotments])))
         return texts
 
-    def confirm(self) -> list[tuple[GateKey, Slice]]:
-        """The last posting is in the bulletin. Returns the slices that it made larger."""
+    def confirm(self) -> list[tuple[GateKey, Allotment]]:
+        """The last posting is in the bulletin. Returns the allotments that it made larger."""
         raised = []
         for key, held in self._posted:
             slots, starts = held.slots, held.starts
             is_larger = slots.posted > slots.confirmed or starts.posted > starts.confirmed
-            if is_larger and self.slices.get(key) is held:
+            if is_larger and self.allotments.get(key) is held:
                 slots.confirmed, starts.confirmed = slots.posted, starts.posted
                 raised.append((key, held))
         self._posted = []

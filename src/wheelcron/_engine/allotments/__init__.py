@@ -1,0 +1,1 @@
+"""Limits and rates across replicas: each one leases allotments of a gate, through a bulletin."""
