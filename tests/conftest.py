@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import sys
 import zlib
 
@@ -17,6 +18,10 @@ settings.load_profile("seeded")
 # The tests start thousands of interpreters. Without bytecode, each would compile all it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# A shell's background job ignores these, and so would each process that a test sends them to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 # The files with the longest tests have one of these words in their names.
 LONG = {"browser", "celery", "chaos", "fastapi", "machine", "packaging", "runtimes", "soak"}

@@ -1,4 +1,4 @@
-"""Replicas that lease allotments with the real policy, around plain models of gates and a bulletin."""
+"""Replicas that lease allotments by the real policy, on plain models of gates and a bulletin."""
 
 import copy
 import random
