@@ -20,6 +20,11 @@ def is_importing_in_worker() -> bool:
     return in_worker() and _importing() is not None
 
 
+def is_repeating_start_up() -> bool:
+    """Whether this is a worker's own pass through the application's start-up hooks."""
+    return Running.setting_up is not None
+
+
 def refuse_in_worker(call: str) -> None:
     if not in_worker():
         return
@@ -67,4 +72,4 @@ def _importing() -> str | None:
         if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
             return str(frame.f_globals.get("__name__"))
         frame = frame.f_back
-    return None
+    return Running.setting_up

@@ -17,6 +17,7 @@ from wheelcron._api.in_worker import (
     InWorkerBackend,
     in_worker,
     is_importing_in_worker,
+    is_repeating_start_up,
     refuse_in_worker,
 )
 from wheelcron._api.jobs import SpecCache
@@ -93,6 +94,8 @@ class Scheduler(Handle):
 
     def start(self) -> None:
         """Begins to fire, and returns once the workers are ready."""
+        if is_repeating_start_up():
+            return
         refuse_in_worker("start()")
         self._session.start()
         _log.debug("start")

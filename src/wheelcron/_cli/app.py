@@ -24,6 +24,7 @@ from wheelcron._cli import (
     tenants,
     transfer,
 )
+from wheelcron._cli.django_projects import set_up_django
 from wheelcron._cli.output import data, report_error
 from wheelcron._cli.passwords import has_stray_url, hide_secrets
 from wheelcron._folder.importing import add_to_path
@@ -79,6 +80,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    invocation: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
@@ -87,6 +89,8 @@ def _before_any_command(
     """Run, inspect and edit cron schedules."""
     # As `python -m` does, so that both ways of starting find the application's modules.
     add_to_path(Path.cwd())
+    if invocation.invoked_subcommand in ("run", "once"):
+        set_up_django()
 
 
 def main() -> None:

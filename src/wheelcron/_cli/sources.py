@@ -7,6 +7,7 @@ from pathlib import Path
 import typer
 
 from wheelcron._api.client import Client
+from wheelcron._cli.django_projects import is_django_app, set_up_django
 from wheelcron._folder import JobFile, discover
 from wheelcron._model.errors import FolderError, OptionError
 from wheelcron._model.settings import checked_namespace
@@ -19,6 +20,7 @@ def inventory(folder: Path | None) -> list[JobFile]:
     """The folder's jobs, of which there must be some. What their files print goes to stderr."""
     folder = folder or required_folder()
     with redirect_stdout(sys.stderr):
+        set_up_django()
         jobs = discover(folder)
     if not jobs:
         raise FolderError(f"{folder} has no jobs; each is a .py file with schedule, tz and run")
@@ -26,7 +28,7 @@ def inventory(folder: Path | None) -> list[JobFile]:
 
 
 def usual_folder() -> Path | None:
-    found = [folder for folder in _USUAL_FOLDERS if folder.is_dir()]
+    found = [folder for folder in _USUAL_FOLDERS if folder.is_dir() and not is_django_app(folder)]
     if len(found) > 1:
         raise FolderError("both app/jobs and jobs exist; name the jobs folder")
     return found[0] if found else None

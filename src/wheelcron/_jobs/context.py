@@ -39,6 +39,8 @@ class Running:
     task: ContextVar[Callable[[], JobContext] | None] = ContextVar("wheelcron", default=None)
     # Threads that a job starts have no context variables. Only a worker process sets this.
     alone: Callable[[], JobContext | None] | None = None
+    # The library that the workers' template is setting up, by code that the caller has run too.
+    setting_up: str | None = None
 
 
 def current() -> JobContext:

@@ -62,8 +62,10 @@ def preload(modules: Sequence[str], carried: Carried) -> list[str]:
             except BaseException as error:
                 error.add_note(f"It was raised by importing {module!r}, which preload= names.")
                 raise
-    if django := sys.modules.get("django.db"):
-        django.connections.close_all()  # each worker then opens its own
+    if "django.db" in sys.modules:
+        from wheelcron._runtime.worker.django_runs import release_connections
+
+        release_connections()  # each worker then opens its own
     # Threads are reported by module below, which says more than Python's own warning.
     warnings.filterwarnings("ignore", "This process.*multi-threaded", module=r"wheelcron\.")
     return [*_describe_threads(threads), *_disarm_descriptors(descriptors)]

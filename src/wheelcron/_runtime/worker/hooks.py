@@ -18,7 +18,9 @@ Carried: TypeAlias = dict[str, Any]
 
 # For each library, our module that has `capture()`, which the caller runs and which may give
 # None, and `set_up(captured)`, which the template runs before `preload=`, in this order.
-_CARRIERS: dict[str, str] = {}
+_CARRIERS: dict[str, str] = {
+    "django.conf": "wheelcron._runtime.worker.django_setup",
+}
 
 run_hooks: list[RunHook] = []  # the last goes outermost
 
@@ -35,6 +37,10 @@ def set_up_library(name: str, captured: object) -> None:
 
 def with_hooks(call: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
     """A worker calls it once for each job, after the job's module has been imported."""
+    if "django.db" in sys.modules:  # whether the caller set it up, or the job's own module
+        from wheelcron._runtime.worker.django_runs import as_request
+
+        call = as_request(call)
     for hook in run_hooks:
         call = hook(call, is_async)
     return call
