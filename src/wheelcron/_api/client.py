@@ -1,7 +1,7 @@
 """Edits and reads a store's entries from any process."""
 
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 from wheelcron._api.handle import Handle
 from wheelcron._api.in_worker import InWorkerBackend, in_worker
@@ -13,20 +13,19 @@ from wheelcron._model.times import now_ms
 from wheelcron._store.caller.backend import StoreBackend
 from wheelcron._store.caller.connections import connections_to
 
-if TYPE_CHECKING:
-    from psycopg import Connection
-
 
 class Client(Handle):
     """A scheduler's editing and reading methods, with no process. Any thread may call it.
 
-    With a URL, an edit that has returned is committed. With an open psycopg connection, it is
-    part of that connection's transaction.
+    With a URL, an edit that has returned is committed. `store` may instead be the application's
+    way into PostgreSQL: a psycopg or psycopg2 connection, Django's `connection`, or a SQLAlchemy
+    Session, scoped_session or Connection. An edit is then part of its transaction, and a call that
+    fails leaves that transaction usable. The client never commits it, and never closes it.
     """
 
     def __init__(
         self,
-        store: "str | Connection[Any]",
+        store: str | object,
         *,
         tz: str | tzinfo = "UTC",
         namespace: str = "wheelcron",

@@ -1,18 +1,22 @@
 """A caller's connections to a store, for any number of threads."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from threading import RLock, get_ident
 from time import monotonic, sleep
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary, finalize
 
+from wheelcron._model.errors import StoreError
 from wheelcron._store.caller import connection_limit
 from wheelcron._store.caller.connection_limit import ConnectionLimit
 from wheelcron._store.drivers.address import Address, address_of
 from wheelcron._store.drivers.database import Database, RetryableError, ServerFullError
+from wheelcron._store.drivers.joined.lenders import Lender, lender_of
+
+if TYPE_CHECKING:
+    from wheelcron._store.drivers.joined.database import JoinedDatabase
 
 T = TypeVar("T")
 _TRIES = 3
@@ -73,37 +77,59 @@ class ConnectionPool:
 
 
 class Borrowed:
-    """The application's own PostgreSQL connection, and so its own transaction."""
+    """The application's own PostgreSQL connection, and so its own transaction.
 
-    def __init__(self, connection: object, namespace: str) -> None:
-        from wheelcron._store.drivers.postgres.joined import JoinedDatabase
+    It is looked up for each call: Django has one for each thread, and a session one for each
+    transaction.
+    """
 
-        self._database = JoinedDatabase(connection, namespace)
-        self._turn = RLock()
+    def __init__(self, lender: Lender, namespace: str) -> None:
+        self.is_async = lender.is_async
+        self._lend, self._namespace = lender.lend, namespace
 
     def use(self, work: Callable[[Database], T], *, edits: bool = False) -> T:
-        with self._turn:
-            self._database.prepare()  # each time, because a rollback may have undone it
-            return work(self._database)
+        with self._borrowing() as database:
+            with database.shielding():
+                database.prepare()  # each time, because a rollback may have undone it
+                if not edits:
+                    return work(database)
+            return work(database)  # an edit makes its own savepoint
 
     def take(self) -> Database:
-        self._database.prepare()
-        return self._database
+        return self.use(lambda database: database)
 
     @contextmanager
     def committing(self) -> Iterator[ConnectionPool]:
         """Connections like the application's, but outside its transaction."""
-        with closing(ConnectionPool(Address(*self._database.whereabouts()))) as pool:
+        with self._borrowing() as database:
+            address = Address(database.conninfo(), self._namespace)
+        with closing(ConnectionPool(address)) as pool:
             yield pool
 
     def close(self) -> None:
         """The connection is the application's to close."""
 
+    @contextmanager
+    def _borrowing(self) -> Iterator["JoinedDatabase"]:
+        with self._holding(), self._lend(self._namespace) as db, _fork_gate.turn_on(db.raw):
+            yield db
+
+    def _holding(self) -> AbstractContextManager[None]:
+        if not self.is_async:
+            return nullcontext()
+        from wheelcron._store.drivers.joined.bridge import current_bridge  # it imports asyncio
+
+        return current_bridge.get().holding()
+
 
 def connections_to(store: object, namespace: str) -> ConnectionPool | Borrowed:
-    if isinstance(store, str) or "psycopg" not in sys.modules:  # so it cannot be a connection
+    if isinstance(store, str):
         return ConnectionPool(address_of(store, namespace))
-    return Borrowed(store, namespace)
+    if isinstance(store, Lender):  # from an AsyncClient
+        return Borrowed(store, namespace)
+    if (lender := lender_of(store)).is_async:
+        raise StoreError(f"this {type(store).__name__} is async: give it to wheelcron.AsyncClient")
+    return Borrowed(lender, namespace)
 
 
 class _ForkGate:
@@ -118,12 +144,18 @@ class _ForkGate:
     def reset(self) -> None:
         self._lock = RLock()
         self._callers: list[int] = []
+        self._turns: WeakValueDictionary[int, RLock] = WeakValueDictionary()
         for each in self._limits.values():  # the threads that were in their lines are gone
             each.reset()
 
     def limit_of(self, url: str) -> ConnectionLimit:
         with self._lock:
             return self._limits.setdefault(url, ConnectionLimit())
+
+    def turn_on(self, borrowed: object) -> RLock:
+        """The lock of a borrowed connection, on which two calls' savepoints must not interleave."""
+        with self._lock:
+            return self._turns.setdefault(id(borrowed), RLock())
 
     def __enter__(self) -> None:
         with self._lock:

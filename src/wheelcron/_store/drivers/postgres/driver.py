@@ -1,9 +1,7 @@
 """The PostgreSQL driver. It keeps no session state, but for a LISTEN that it can do without."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
 from time import sleep
 from typing import Any, Self
 
@@ -16,13 +14,10 @@ from wheelcron._model.errors import StoreError
 from wheelcron._store import schema
 from wheelcron._store.drivers.database import RetryableError, no_store
 from wheelcron._store.drivers.postgres import migration
+from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect, named
 from wheelcron._store.drivers.postgres.server import connect, first_line
 
 _POLL_SECONDS = 0.1
-# The queues swell and empty faster than they are analysed, so the planner's guesses are wild.
-_PLANNING = "SET LOCAL jit = off"
-_WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL enable_seqscan = off"
-_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 # A replica that freezes or is cut off inside a transaction must not hold its locks past its lease.
 _REPLICA_LIMITS = (
     "; SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '4s'"
@@ -39,17 +34,7 @@ _END_STALLED = (
 _PASSING = (psycopg.errors.DeadlockDetected, psycopg.errors.ReadOnlySqlTransaction)
 
 
-class PostgresDatabase:
-    """It is its own `main` and `live`."""
-
-    now = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
-    server = "(extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint"
-    has_own_clock = True
-    for_update = "FOR UPDATE"
-    unless_locked = "FOR UPDATE SKIP LOCKED"
-    is_listed = "= ANY(?)"
-    caseless = "lower({})"
-
+class PostgresDatabase(PostgresDialect):
     def __init__(self, raw: "psycopg.Connection[Any]", namespace: str, replica: bool) -> None:
         self._raw = raw
         self._namespace = namespace
@@ -73,79 +58,25 @@ class PostgresDatabase:
             raise
         return database
 
-    @property
-    def main(self) -> Self:
-        return self
-
-    @property
-    def live(self) -> Self:
-        return self
-
     def prepare(self) -> None:
         migration.prepare(self, self._namespace, self._raw.info.parameter_status("server_encoding"))
 
-    def listed(self, values: Sequence[int] | Sequence[str]) -> object:
-        """As an array's text, which is several times quicker to write than by psycopg's lists."""
-        return (
-            "{" + ",".join(map(_quoted if values and type(values[0]) is str else str, values)) + "}"
-        )
-
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        sql = _named(sql, self._namespace)
+        sql = named(sql, self._namespace)
         with self._guard():
             return self._cursor.execute(sql, parameters, prepare=False, binary=True).fetchall()
 
     def execute(self, sql: str, *parameters: object) -> int:
-        sql = _named(sql, self._namespace)
+        sql = named(sql, self._namespace)
         with self._guard():
             return self._cursor.execute(sql, parameters or None, prepare=False).rowcount
 
-    def count_alike(
-        self, table: str, columns: Sequence[str], where: str, *parameters: object
-    ) -> list[Any]:
-        names = ", ".join(columns)
-        sql = f"SELECT {names}, count(*) FROM @{table} WHERE {where} GROUP BY {names}"
-        return self.query(sql, *parameters)
-
-    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if len(rows) == 1:  # a COPY takes two round trips
-            self.execute(_insertion(table, single=True), *rows[0])
-        elif rows:
-            columns = schema.columns_of(table)
-            sql = f"COPY @{table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
-            with self._guard(), self._cursor.copy(_named(sql, self._namespace)) as copy:
-                copy.set_types(list(columns.values()))
-                for row in rows:
-                    copy.write_row(row)
-
-    def insert_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
-        if len(rows) == 1:
-            sql = _insertion(table, single=True) + " ON CONFLICT DO NOTHING"
-            return bool(self.execute(sql, *rows[0]))
-        self.execute("SAVEPOINT wheelcron_new")
-        try:
-            self.insert(table, rows)
-        except StoreError as error:
-            if not isinstance(error.__cause__, psycopg.errors.UniqueViolation):
-                raise
-            # Where this transaction can never see that row, an INSERT fails as it should.
-            self.execute("ROLLBACK TO wheelcron_new")
-            self._insert_arrays(table, rows, "ON CONFLICT DO NOTHING")
-            self.execute("ROLLBACK TO wheelcron_new; RELEASE wheelcron_new")
-            return False
-        self.execute("RELEASE wheelcron_new")
-        return True
-
-    def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if rows:
-            self._insert_arrays(table, rows, schema.on_conflict_update(table))
-
     def writing(self) -> AbstractContextManager[None]:
         limits = _REPLICA_LIMITS.format(label=self._label) if self._replica else ""
-        return self._transaction(_WRITING + limits)
+        return self._transaction(WRITING + limits)
 
     def snapshot(self) -> AbstractContextManager[None]:
-        return self._transaction(_READING + (_SNAPSHOT_LIMIT if self._replica else ""))
+        return self._transaction(READING + (_SNAPSHOT_LIMIT if self._replica else ""))
 
     def announce(self) -> None:
         self._announced = True
@@ -162,9 +93,6 @@ class PostgresDatabase:
                 list(self._raw.notifies(timeout=_POLL_SECONDS, stop_after=1))
         else:
             sleep(_POLL_SECONDS)
-
-    def seal(self) -> None:
-        """`main` and `live` are never apart."""
 
     def close(self) -> None:
         self._raw.close()
@@ -197,26 +125,21 @@ class PostgresDatabase:
             kind = RetryableError if retryable else StoreError
             raise kind(f"the store failed: {first_line(error)}") from error
 
-    def _insert_arrays(self, table: str, rows: Sequence[Sequence[Any]], ending: str) -> None:
-        columns = zip(zip(*rows, strict=True), schema.columns_of(table).values(), strict=True)
-        arrays = (list(each) if kind == "bytea" else self.listed(each) for each, kind in columns)
-        self.execute(f"{_insertion(table, single=False)} {ending}", *arrays)
+    def _insert_many(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        columns = schema.columns_of(table)
+        sql = f"COPY @{table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
+        with self._guard(), self._cursor.copy(named(sql, self._namespace)) as copy:
+            copy.set_types(list(columns.values()))
+            for row in rows:
+                copy.write_row(row)
 
-
-def _quoted(text: Any) -> str:
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return f'"{escaped}"'
-
-
-@lru_cache
-def _insertion(table: str, single: bool) -> str:
-    """It takes the values of one row, or else an array for each column."""
-    columns = schema.columns_of(table)
-    marks = ", ".join("?" if single else f"?::{kind}[]" for kind in columns.values())
-    source = f"VALUES ({marks})" if single else f"SELECT * FROM unnest({marks})"
-    return f"INSERT INTO @{table} ({', '.join(columns)}) {source}"
-
-
-@lru_cache(maxsize=512)
-def _named(sql: str, namespace: str) -> Any:
-    return re.sub(r"@(\w+)", rf'"{namespace}".\1', sql).replace("#", "").replace("?", "%s")
+    def _insert_many_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+        try:
+            self._insert_many(table, rows)
+        except StoreError as error:
+            if not isinstance(error.__cause__, psycopg.errors.UniqueViolation):
+                raise
+            # Where this transaction can never see that row, an INSERT fails as it should.
+            self.execute("ROLLBACK TO wheelcron_new")
+            return super()._insert_many_new(table, rows)
+        return True

@@ -1,0 +1,1 @@
+"""The store on the application's own connection, and so in the application's transaction."""
