@@ -2,12 +2,9 @@
 
 import logging
 import math
-import os
 import selectors
-import threading
 from collections.abc import Callable
-from queue import SimpleQueue
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any
 
 from wheelcron._engine.allotments.bulletin import Posting, new_number
@@ -15,6 +12,7 @@ from wheelcron._engine.allotments.leasing import Leasing
 from wheelcron._engine.engine import Engine
 from wheelcron._model.rows import Message, Plain
 from wheelcron._redis.bulletin import RedisBulletin
+from wheelcron._redis.courier import Courier
 from wheelcron._redis.exchange import LEASE_MS
 
 _RETRY_SECONDS = 0.25
@@ -22,7 +20,7 @@ _LEAVE_SECONDS = 2.0
 
 
 class SingletonAllotments:
-    """A thread carries the postings. It starts with the first, so no limit means no connection."""
+    """It connects for its first posting, so no limit means no connection."""
 
     def __init__(
         self,
@@ -34,23 +32,21 @@ class SingletonAllotments:
     ) -> None:
         terms = LEASE_MS / 1000, settings["outage"] / 1000
         bulletin = RedisBulletin(settings["redis"], settings["namespace"], *terms)
-        self._engine, self._bulletin, self._selector = engine, bulletin, selector
-        self._describe, self._emit = describe, emit
+        self._engine, self._bulletin, self._emit = engine, bulletin, emit
         engine.gates.use_leases(True)
         self._leasing = Leasing(engine.gates, new_number(), sum(terms), self._send)
-        self._postings: SimpleQueue[Plain] = SimpleQueue()
-        self._answers: SimpleQueue[Plain | str] = SimpleQueue()
-        self._rope: int | None = None
-        self._lapses_at = self._leave_by = math.inf
+        self._courier = Courier(selector, describe)
+        self._lapses_at = self._leave_by = self._retry_at = math.inf
         self._failing = False
 
     def poll(self, now: float) -> float:
-        if now >= self._lapses_at:
-            self._lapses_at = math.inf
-            self._leasing.void()
-        while self._rope is not None and not self._answers.empty():
-            self._hear(self._answers.get(), now)
-        return min(self._leasing.poll(now, self._engine.firing), self._lapses_at)
+        self._void_if_lapsed(now)
+        if (answer := self._courier.receive()) is not None:
+            self._hear(answer, now)
+        if now >= self._retry_at:
+            self._retry_at = math.inf
+            self._courier.send(self._post)
+        return min(self._leasing.poll(now, self._engine.firing), self._lapses_at, self._retry_at)
 
     def leave(self) -> bool:
         self._leave_by = min(self._leave_by, monotonic() + _LEAVE_SECONDS)
@@ -63,32 +59,19 @@ class SingletonAllotments:
                     f"limits and rates cannot be shared through Redis, so runs may wait: {answer}"
                 )
                 self._emit(("note", logging.WARNING, text))
-            self._failing = True
+            self._failing, self._retry_at = True, now + _RETRY_SECONDS
             return
         self._failing = False
         self._leasing.hear(answer, now)
         # It stops well before the others count on that.
         self._lapses_at = self._leasing.heard_at + self._bulletin.lease / 2
+        self._void_if_lapsed(now)
+
+    def _void_if_lapsed(self, now: float) -> None:
         if now >= self._lapses_at:
             self._lapses_at = math.inf
             self._leasing.void()
 
     def _send(self, posting: Plain) -> None:
-        if self._rope is None:
-            bell, self._rope = os.pipe()
-            self._selector.register(bell, selectors.EVENT_READ, lambda _: os.read(bell, 4096))
-            threading.Thread(target=self._carry, args=(self._rope,), daemon=True).start()
-        self._postings.put(posting)
-
-    def _carry(self, rope: int) -> None:
-        posting = None
-        while True:
-            posting = posting or Posting._make(self._postings.get())
-            try:
-                self._answers.put(tuple(self._bulletin.exchange(posting)))
-                posting = None
-            except Exception as error:
-                self._answers.put(self._describe(error))
-            os.write(rope, b"\0")
-            if posting:
-                sleep(_RETRY_SECONDS)
+        self._post = lambda: tuple(self._bulletin.exchange(Posting._make(posting)))
+        self._courier.send(self._post)

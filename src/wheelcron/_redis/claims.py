@@ -4,6 +4,7 @@ import logging
 import math
 import selectors
 from collections.abc import Callable, Sequence
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -43,7 +44,7 @@ class Claims(Coordinator):
         self._queue = ClaimQueue(engine)
         self._allotments = allotments
         self._emit = emit
-        self._courier = Courier(registry, selector)
+        self._exchange, self._courier = registry.exchange, Courier(selector, registry.describe)
         self._pace = Pace(engine.ready, vacancies)
         self._leases = Leases(self._queue.is_stalled)
         self._sent: Request | None = None  # what the courier is carrying
@@ -123,7 +124,7 @@ class Claims(Coordinator):
             engine.now, claims, room, releases, renewals, ended, inheriting=not engine.stopping
         )
         self._awaited, self._give_up_at = claims, now + TIMEOUT_SECONDS
-        self._courier.send(self._sent, undo=self._undo)
+        self._courier.send(partial(self._exchange, self._sent, undo=self._undo))
         return self._give_up_at
 
     def _hear(self, request: Request, answer: Answer | str, now: float) -> None:

@@ -268,13 +268,17 @@ cdef class Dispatcher(Board):
         write_shared(&self.header.retiring, 1)
         self.take_back()
 
-    def started(self):
+    def started(self, int last_phase=PHASES):
         cdef uint32_t place
         return [
             self._describe(&self.flights[place])
             for place in range(self.busy)
-            if self._phase(&self.flights[place]) != OFFERED
+            if OFFERED < self._phase(&self.flights[place]) <= last_phase
         ]
+
+    def current(self):
+        """The runs that have started and not ended."""
+        return self.started(STOPPING)
 
     def aborted(self):
         """The runs that the engine wants stopped, and that are not stopping yet."""
@@ -346,15 +350,6 @@ cdef class Dispatcher(Board):
             self._finish(flight, outcome, now, text)
         self.busy = self.running = 0
         self._deadline, self.review_at = NEVER, INFINITY
-
-    def current(self):
-        """The runs that have started and not ended."""
-        cdef uint32_t place
-        return [
-            self._describe(&self.flights[place])
-            for place in range(self.busy)
-            if LOADING <= self._phase(&self.flights[place]) <= STOPPING
-        ]
 
     def in_progress(self):
         """(engine's run, start in µs) of each that has started, and has no outcome yet."""
