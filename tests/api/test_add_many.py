@@ -55,7 +55,7 @@ def test_entries_are_the_same_as_when_each_is_added_alone():
     [
         ({"id": "good-0"}, OptionError, "an earlier item has the id"),
         ({"id": ""}, OptionError, "id must be 1 to 512 bytes"),
-        ({"id": 7}, OptionError, "id must be a str"),
+        ({"id": 1.5}, OptionError, "id must be a str"),
         ({"tenant": "a\0"}, OptionError, "NUL"),
         ({"tenant": ""}, OptionError, "tenant must be 1 to 512 bytes"),
         ({"tz": "Mars/Olympus"}, ScheduleError, "unknown time zone"),

@@ -38,7 +38,7 @@ NAIVE = START.replace(tzinfo=None)
         ({"singleton": True, "id": "a"}, "redis= or store="),
         ({"wrappers": nothing}, "wrappers must be a list"),
         ({"retry": 3}, "unknown option 'retry'; did you mean 'retries'"),
-        ({"id": 7}, "id must be a str, not int"),
+        ({"id": 1.5}, "id must be a str, an int or a UUID, not float"),
         ({"id": ""}, "id must be 1 to 512 bytes"),
         ({"id": "é" * 257}, "id must be 1 to 512 bytes long, not 514"),
         ({"tenant": "a\0"}, "tenant must not contain a NUL"),

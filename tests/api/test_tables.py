@@ -5,6 +5,7 @@ import inspect
 from typing import get_type_hints
 
 from wheelcron import Entry, Scheduler, Stats
+from wheelcron._model.changes import EntryChanges
 from wheelcron._model.operations import OPERATIONS, WRITES
 from wheelcron._model.options import OPTIONS, EntryOptions
 from wheelcron._model.outcomes import Outcome
@@ -29,9 +30,14 @@ def test_add_takes_every_option():
     assert EntryOptions.__annotations__.keys() == {*OPTIONS, "wrappers"}
 
 
+def test_update_takes_every_option():
+    others = {"schedule", "job", "args", "kwargs", "tz", "tenant"}
+    assert EntryChanges.__annotations__.keys() == {*EntryOptions.__annotations__, *others}
+
+
 def test_an_entry_shows_every_option():
     others = {"id", "schedule", "job", "args", "kwargs", "tenant", "tz", "next", "prev", "paused"}
-    assert fields(Entry) - others - {"pause_reason"} == {*OPTIONS, "wrappers"}
+    assert fields(Entry) - others - {"version", "pause_reason"} == {*OPTIONS, "wrappers"}
     assert set(Entry.__match_args__[-len(OPTIONS) :]) == set(OPTIONS)
 
 

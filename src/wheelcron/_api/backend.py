@@ -11,7 +11,7 @@ from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._api.quotas import MemoryQuotas
 from wheelcron._api.subscribers import Subscribers
 from wheelcron._engine.id_hashes import Owners, Sender
-from wheelcron._engine.owners import refuse_take_over
+from wheelcron._engine.owners import refuse_existing, refuse_take_over
 from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, NewRow, Plain
 from wheelcron._model.tenants import QUOTAS
@@ -25,7 +25,7 @@ class Backend(Protocol):
     def put(self, row: Plain, /) -> None:
         """Adds a NewRow. It raises ConflictError if the id is another tenant's."""
 
-    def put_lots(self, lots: Iterable[list[Plain]]) -> None:
+    def put_lots(self, lots: Iterable[list[Plain]], if_exists: str = "replace") -> None:
         """Puts every row; or none, if drawing a lot raises or one row conflicts."""
 
     def execute(
@@ -62,11 +62,15 @@ class MemoryBackend(Sender):
         message = (operation.name,) + arguments  # noqa: RUF005 (unpacking would make a list too)
         if not operation.answers:
             return self._tell(message)  # type: ignore[return-value]
-        answer = self._ask(message)
+        answer = self._replace(message) if operation.name == "replace" else self._ask(message)
         result: Result = operation.join(answer or [], *arguments) if operation.join else answer
         return result
 
-    def put_lots(self, lots: Iterable[list[Plain]]) -> None:
+    def put_lots(self, lots: Iterable[list[Plain]], if_exists: str = "replace") -> None:
+        if if_exists != "replace":
+            lots = [*lots]  # drawing them runs the user's code, which must not hold the lock
+            with self.lock:
+                return self.put_lots([self._absent(lot, if_exists) for lot in lots])
         # As bytes, rows take under half the memory while they wait for the last to be checked.
         frames, marks = [], []
         for lot in lots:
@@ -98,6 +102,37 @@ class MemoryBackend(Sender):
     def admit_slowly(self, row: Plain) -> None:
         """`put` calls this for a row that may clash, or that the table has no room for."""
         self._admit([self.owners.marks_of([row])], lambda _: [row])
+
+    def _absent(self, lot: list[Plain], if_exists: str) -> list[Plain]:
+        """The rows whose ids no entry has. While the lock is held, no entry can take one."""
+        rows = {NewRow._make(row).id: row for row in lot}
+        if not (found := self._ask(("existing", [*rows]))):
+            return lot
+        if if_exists == "error":
+            refuse_existing(found[0])
+        for id, owner in zip(found, self._ask(("tenants_of", found)), strict=True):
+            refuse_take_over(id, owner, NewRow._make(rows.pop(id)).tenant)
+        return [*rows.values()]
+
+    def _replace(self, message: Message) -> Any:
+        _, old, new, *_ = message
+        tenant = NewRow._make(new).tenant
+        moves = tenant != NewRow._make(old).tenant
+        if not (moves or self._quotas):
+            return self._ask(message)
+        with self.lock:
+            if self._quotas:
+                self._quotas.admit(lambda: [[new]])
+            if moves:
+                # Until the answer comes, the owner is unknown. No tenant has this name, so if the
+                # wait is interrupted, the next put of the id asks the engine.
+                self.owners.note(
+                    self.owners.marks_of([tuple(NewRow._make(new)._replace(tenant=b"\0"))])
+                )
+            row = self._ask(message)
+            if row and moves:
+                self.owners.note(self.owners.marks_of([new]))
+            return row
 
     def _admit(self, marks: list[bytes], rows_of: Callable[[int], Sequence[Plain]]) -> None:
         """Admits every lot, or raises ConflictError. `rows_of(n)` gives the rows of `marks[n]`."""

@@ -103,7 +103,7 @@ cdef class RowBatch:
         if arguments is None:
             arguments = self.pack_arguments(item.args, item.kwargs)
         row = name, self.owner, packed, like[NEW_JOB], like[NEW_OPTIONS], arguments, like[NEW_AT]
-        self.append(row, item.id)
+        self.append(row, item.id if type(item.id) is str else name.decode())
         return True
 
     def first_repeat(self):

@@ -9,8 +9,10 @@ from typing import Any, Unpack
 
 from wheelcron._api.forecasting import checked_window, forecast_from
 from wheelcron._api.service import Service
+from wheelcron._api.updating import update
 from wheelcron._api.views import active_run_from, outcome_mask, run_from, stats_from, tenant_from
 from wheelcron._model import operations
+from wheelcron._model.changes import EntryChanges, Id, IfExists, checked_if_exists
 from wheelcron._model.checks import cancel_reason, instant, whole_number
 from wheelcron._model.errors import OptionError, UnknownEntryError
 from wheelcron._model.keys import read_key
@@ -51,34 +53,58 @@ class Handle:
         *,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        id: str | None = None,
+        id: Id | None = None,
         tz: str | tzinfo | None = None,
-        tenant: str | None = None,
+        tenant: Id | None = None,
+        if_exists: IfExists = "replace",
         **options: Unpack[EntryOptions],
     ) -> str:
-        """Adds an entry, or replaces the one with this id. Returns the id.
+        """Adds an entry, or replaces the one with this id. Returns the id, as text.
 
-        If that one is another tenant's, it raises ConflictError and changes nothing. If the
-        tenant's plan does not allow it, it raises QuotaError.
+        A replacement resets whatever it leaves out, unlike `update`. With `if_exists="keep"` an
+        entry that has the id stays as it is, and with "error" it raises ConflictError. An id that
+        is another tenant's always does. If the tenant's plan does not allow the entry, it raises
+        QuotaError. Nothing is changed when it raises.
         """
         service = self._service
         row = service.rows.make(schedule, job, args, kwargs, id, tz, tenant, options, service.now())
-        if service.custom.in_use:
+        if if_exists != "replace":
+            service.add_unless_existing(row, if_exists)
+        elif service.custom.in_use:
             service.custom.put(row, service.backend.put)
         else:
             service.backend.put(row)
         name, _, _, spec, _, _, _ = row
-        if id is None:
+        if type(id) is not str:
             id = name.decode()
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("add %r: %s on %r", id, JobSpec._make(spec).name, schedule)
         return id
 
-    def add_many(self, entries: Iterable[NewEntry]) -> list[str]:
-        """Adds all of the entries, or none of them. Returns their ids."""
-        return self._service.add_group(entries, "")
+    def add_many(
+        self, entries: Iterable[NewEntry], *, if_exists: IfExists = "replace"
+    ) -> list[str]:
+        """Adds all of the entries, or none of them. Returns their ids, kept ones too."""
+        return self._service.add_group(entries, "", checked_if_exists(if_exists))
 
-    def remove(self, id: str | None = None, *, tenant: str | None = None) -> None:
+    def update(
+        self, id: Id, *, if_version: int | None = None, **changes: Unpack[EntryChanges]
+    ) -> Entry:
+        """Changes only what is given, in one step, and returns the entry as that left it.
+
+        It takes the arguments of `add` by name. None sets an option back to its default, `tz` to
+        this scheduler's, and `tenant` to none. Runs that were due still run. The entry keeps its
+        pause and its counts, and an interval keeps its beat unless `schedule` or `start` changes.
+
+        It raises UnknownEntryError if there is no such entry, QuotaError as `add` does, and
+        ConflictError if `if_version` is given and is not the entry's `version`.
+        """
+        version = 0 if if_version is None else whole_number("if_version", if_version, 1, 2**53)
+        row = update(self._service, encoded_name("id", id), changes, version)
+        _log.debug("update %r: %s", id, ", ".join(changes))
+        return self._service.entry_from(row)
+
+    def remove(self, id: Id | None = None, *, tenant: Id | None = None) -> None:
         """Removes an entry, or a tenant's entries. An unknown id is ignored."""
         service = self._service
         if (
@@ -92,16 +118,16 @@ class Handle:
             service.execute(operations.remove, encoded_name("id", id), service.now())
 
     def pause(
-        self, id: str | None = None, *, tenant: str | None = None, reason: str | None = None
+        self, id: Id | None = None, *, tenant: Id | None = None, reason: str | None = None
     ) -> None:
         """Pauses an entry, or a tenant's entries. Paused time has no occurrences."""
         self._edit(operations.pause, id, tenant, checked_reason(reason))
 
-    def resume(self, id: str | None = None, *, tenant: str | None = None) -> None:
+    def resume(self, id: Id | None = None, *, tenant: Id | None = None) -> None:
         """Resumes an entry, or a tenant's entries."""
         self._edit(operations.resume, id, tenant)
 
-    def run_now(self, id: str) -> str:
+    def run_now(self, id: Id) -> str:
         """Asks for one extra run, and returns its key."""
         at, nonce = self._service.now(), int.from_bytes(os.urandom(6)) + 1
         name = encoded_name("id", id)
@@ -109,7 +135,7 @@ class Handle:
             raise UnknownEntryError(id)
         return key_of(name.decode(), at, nonce)
 
-    def backfill(self, id: str, start: datetime, end: datetime) -> None:
+    def backfill(self, id: Id, start: datetime, end: datetime) -> None:
         """Runs every occurrence in start < t <= end, one at a time and in order."""
         name, after, until = encoded_name("id", id), instant("start", start), instant("end", end)
         if after > until:
@@ -132,18 +158,18 @@ class Handle:
                 return True
         return False
 
-    def running(self, tenant: str | None = None) -> list[ActiveRun]:
+    def running(self, tenant: Id | None = None) -> list[ActiveRun]:
         """The runs in progress, longest first. With a store, those of every replica."""
         owner = None if tenant is None else encoded_name("tenant", tenant)
         rows = self._service.execute(operations.running, owner)
         return [active_run_from(row) for row in sorted(rows)]
 
-    def entry(self, id: str) -> Entry | None:
+    def entry(self, id: Id) -> Entry | None:
         """A copy of the entry with this id, if there is one."""
         row = self._service.execute(operations.entry, encoded_name("id", id))
         return self._service.entry_from(row) if row else None
 
-    def entries(self, *, tenant: str | None = None, limit: int | None = None) -> list[Entry]:
+    def entries(self, *, tenant: Id | None = None, limit: int | None = None) -> list[Entry]:
         """Copies of the entries, soonest first."""
         owner = None if tenant is None else encoded_name("tenant", tenant)
         if limit is not None and not whole_number("limit", limit, 0):
@@ -153,11 +179,16 @@ class Handle:
         # Each row is freed as its copy is made, so the two are never held in full together.
         return [self._service.entry_from(rows.pop()) for _ in range(len(rows))]
 
+    def count(self, *, tenant: Id | None = None) -> int:
+        """How many entries there are, or how many a tenant has. Paused ones count."""
+        owner = None if tenant is None else encoded_name("tenant", tenant)
+        return self._service.execute(operations.count_entries, owner)
+
     def history(
         self,
-        id: str | None = None,
+        id: Id | None = None,
         *,
-        tenant: str | None = None,
+        tenant: Id | None = None,
         outcome: str | Iterable[str] | None = None,
         limit: int = 100,
     ) -> list[Run]:
@@ -184,7 +215,7 @@ class Handle:
             self._service.execute(operations.forecast, window, times), window, custom.source_of
         )
 
-    def set_tenant(self, name: str, **settings: Unpack[PlanSettings]) -> None:
+    def set_tenant(self, name: Id, **settings: Unpack[PlanSettings]) -> None:
         """Changes the settings that are given. None clears one, and math.inf lifts a default."""
         changes = checked_settings(PLAN_FIELDS, settings)
         self._service.set_plan(encoded_name("tenant", name), changes)
@@ -198,25 +229,25 @@ class Handle:
         changes = throttle_changes(settings)
         self._service.execute(operations.set_throttle, encoded_name("throttle", name), changes)
 
-    def suspend(self, tenant: str, reason: str | None = None) -> None:
+    def suspend(self, tenant: Id, reason: str | None = None) -> None:
         """Nothing of the tenant starts until `unsuspend`. Suspended time has no occurrences."""
         service, name, text = self._service, encoded_name("tenant", tenant), checked_reason(reason)
         service.custom.catch_up(tenant=name)
         service.execute(operations.suspend, name, text, service.now())
         _log.debug("suspend %r", tenant)
 
-    def unsuspend(self, tenant: str) -> None:
+    def unsuspend(self, tenant: Id) -> None:
         """Ends a suspension. Entries that are paused stay paused."""
         service, name = self._service, encoded_name("tenant", tenant)
         service.execute(operations.unsuspend, name, service.now())
         _log.debug("unsuspend %r", tenant)
 
-    def tenant(self, name: str) -> Tenant:
+    def tenant(self, name: Id) -> Tenant:
         """A tenant's settings, counts and usage. One that is not known has the defaults."""
         [row] = self._service.execute(operations.tenants, [encoded_name("tenant", name)])
         return tenant_from(row)
 
-    def tenants(self, *, limit: int | None = None, after: str | None = None) -> list[Tenant]:
+    def tenants(self, *, limit: int | None = None, after: Id | None = None) -> list[Tenant]:
         """The tenants that have entries, settings or usage, in order of name."""
         left = sys.maxsize if limit is None else whole_number("limit", limit, 0)
         reached = b"" if after is None else encoded_name("after", after)
@@ -232,8 +263,8 @@ class Handle:
     def _edit(
         self,
         operation: Operation[*tuple[Any, ...], Any],
-        id: str | None,
-        tenant: str | None,
+        id: Id | None,
+        tenant: Id | None,
         *more: str,
     ) -> None:
         service = self._service

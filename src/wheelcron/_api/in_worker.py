@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterable
 from types import FrameType
-from typing import cast
+from typing import Any, cast
 
 from wheelcron._api.backend import Backend
 from wheelcron._jobs.context import Running
+from wheelcron._model import operations
 from wheelcron._model.errors import SchedulerError
 from wheelcron._model.operations import Arguments, Operation, Result
-from wheelcron._model.rows import Plain
+from wheelcron._model.rows import NewRow, Plain
 
 
 def in_worker() -> bool:
@@ -46,13 +47,16 @@ class InWorkerBackend:
     def put(self, row: Plain, /) -> None:
         self.put_lots([[row]])
 
-    def put_lots(self, lots: Iterable[list[Plain]]) -> None:
+    def put_lots(self, lots: Iterable[list[Plain]], if_exists: str = "replace") -> None:
         lots = [*lots]  # drawing them checks the entries, and gives their ids
         if not _importing():
-            self._reachable_store().put_lots(lots)
+            self._reachable_store().put_lots(lots, if_exists)
 
     def execute(self, operation: Operation[*Arguments, Result], *arguments: *Arguments) -> Result:
         if operation.writes and _importing():
+            if operation.name == "replace":  # which answers with the entry
+                old, *_ = cast(Any, arguments)
+                return cast(Result, self.execute(operations.entry, NewRow._make(old).id))
             return cast(Result, True)
         return self._reachable_store().execute(operation, *arguments)
 

@@ -6,8 +6,9 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, cast
 
+from wheelcron._jobs.copying import load_copy
 from wheelcron._jobs.naming import JobPacker, check_wrappers, names_in
-from wheelcron._model.rows import Plain
+from wheelcron._model.rows import JobSpec, Plain
 
 _MOST = 4096
 _UNCHANGING = (int, float, str, bytes, type(None), PurePath)
@@ -52,6 +53,10 @@ class SpecCache:
             memo[identity] = spec
             memo[identity, None] = job, tuple(wrappers)  # held, so that no id is used again
         return spec
+
+    def parts_of(self, spec: Plain, /) -> tuple[Any, tuple[Any, ...]]:
+        job, wrappers, _takes_context = load_copy(JobSpec._make(spec).payload)
+        return job, wrappers
 
     def _pack(self, job: Any, wrappers: Any, takes_context: bool) -> tuple[Plain, bool]:
         spec, by_name = self._packer.pack(job, wrappers, takes_context)

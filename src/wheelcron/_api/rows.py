@@ -12,6 +12,7 @@ from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._engine.commands import SLICE
 from wheelcron._jobs.arguments import pack_arguments, store_arguments
 from wheelcron._jobs.quick_arguments import marshal_of
+from wheelcron._model.changes import Id
 from wheelcron._model.errors import OptionError, ScheduleError, WheelcronError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import Options, entry_options, options_of
@@ -35,6 +36,9 @@ class Packer(Protocol):
     ) -> Plain:
         """A JobSpec. `memo` lasts for one `add_many`, in which a job need be copied only once."""
 
+    def parts_of(self, spec: Plain, /) -> tuple[Any, Sequence[Any]]:
+        """The job and the wrappers that a JobSpec was made from."""
+
 
 class RowMaker:
     def __init__(self, packer: Packer, settings: dict[str, Any], custom: CustomSchedules) -> None:
@@ -47,7 +51,7 @@ class RowMaker:
             raise OptionError("parser= cannot be used with a store: other replicas lack it")
         self.tz = zone_name(settings["tz"])
         self._custom, self._parser, self._stored = custom, parser, stored
-        self._spec_of = packer.spec_of
+        self.packer, self._spec_of = packer, packer.spec_of
         self._texts = TextCache(self.tz)
         self._coordinated = stored or settings["redis"] is not None
         self._pack_quickly, self._pack_arguments = marshal_of, pack_arguments
@@ -62,9 +66,9 @@ class RowMaker:
         job: Any,
         args: Sequence[Any],
         kwargs: Mapping[str, Any] | None,
-        id: str | None,
+        id: Id | None,
         tz: str | tzinfo | None,
-        tenant: str | None,
+        tenant: Id | None,
         given: Mapping[str, Any],
         at: int,
         group: str = "",
@@ -87,13 +91,25 @@ class RowMaker:
         owner = b"" if tenant is None else encoded_name("tenant", tenant)
         spec = self._spec_of(job, given.get("wrappers") or (), bool(group), memo)
         packed_args = self._pack_quickly(args, kwargs) or self._pack_arguments(args, kwargs)
-        if view.singleton and not self._coordinated:
-            raise OptionError(
-                "singleton=True needs something for replicas to agree through: "
-                "give the Scheduler redis= or store="
-            )
+        if view.singleton:
+            self.check_coordinated()
         if view.end is None and (packed := self._texts.packed(schedule, tz)):
             return name, owner, packed, spec, options, packed_args, at
+        key = None if id is None else name.decode()
+        packed, options = self.timed(schedule, tz, name, key, options, at)
+        return name, owner, packed, spec, options, packed_args, at
+
+    def timed(
+        self,
+        schedule: Any,
+        tz: str | tzinfo | None,
+        name: bytes,
+        id: str | None,
+        options: Plain,
+        at: int,
+    ) -> tuple[bytes, Plain]:
+        """The packed schedule; and the options, which gain the token of a custom one."""
+        view = options_of(options)
         if tz is None:
             tz = self.tz
         if self._parser:
@@ -103,7 +119,7 @@ class RowMaker:
         if type(schedule) is str or is_native(schedule):
             packed = pack(schedule, tz, id)
             if view.end is not None or (type(schedule) is not datetime and _runs_out(packed)):
-                self._check_fires(name, source, packed, view, at)
+                self.check_fires(name, source, packed, view, at)
             elif type(schedule) is str and not self._parser and _is_shareable(schedule):
                 self._texts.add(schedule)
         elif not self._stored:
@@ -116,7 +132,17 @@ class RowMaker:
                 "a store cannot hold a custom schedule object: use cron text, an interval or a "
                 "list of datetimes"
             )
-        return name, owner, packed, spec, options, packed_args, at
+        return packed, options
+
+    def packed_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> bytes:
+        return self._pack_quickly(args, kwargs) or self._pack_arguments(args, kwargs)
+
+    def check_coordinated(self) -> None:
+        if not self._coordinated:
+            raise OptionError(
+                "singleton=True needs something for replicas to agree through: "
+                "give the Scheduler redis= or store="
+            )
 
     def of_entry(
         self, entry: NewEntry, at: int, group: str, memo: dict[Any, Any] | None = None
@@ -169,9 +195,7 @@ class RowMaker:
             return [self._parser(item) if isinstance(item, str) else item for item in schedule]
         return self._parser(schedule) if isinstance(schedule, str) else schedule
 
-    def _check_fires(
-        self, id: bytes, source: Any, packed: bytes, options: Options, at: int
-    ) -> None:
+    def check_fires(self, id: bytes, source: Any, packed: bytes, options: Options, at: int) -> None:
         timetable, start = unpack(packed), options.start
         anchor = timetable.anchor_for(0 if options.singleton and not self._stored else at, start)
         first = timetable.first_due(at, anchor, start, None)

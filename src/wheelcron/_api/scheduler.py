@@ -147,7 +147,7 @@ class Scheduler(Handle):
         """Registers the jobs of a folder: all of them, or none."""
         from wheelcron._folder import JobGroup
 
-        encoded_name("group", group)
+        group = encoded_name("group", group).decode()
         shown = None if is_importing_in_worker() else Path(folder)
         return JobGroup(self, self._service, group, shown, prune)
 

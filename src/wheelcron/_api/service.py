@@ -9,10 +9,12 @@ from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._api.rows import Packer, RowMaker
 from wheelcron._api.views import entry_from
 from wheelcron._model import operations
-from wheelcron._model.errors import ConflictError, QuotaError
+from wheelcron._model.changes import checked_if_exists
+from wheelcron._model.errors import ConflictError, OptionError, QuotaError
 from wheelcron._model.names import encoded_name
+from wheelcron._model.options import options_of
 from wheelcron._model.records import Entry, NewEntry
-from wheelcron._model.rows import NEVER, EntryRow, Plain
+from wheelcron._model.rows import NEVER, EntryRow, NewRow, Plain
 from wheelcron._model.tenants import DEFAULTS, Plan, TenantState, shown_settings
 
 if TYPE_CHECKING:
@@ -51,7 +53,9 @@ class Service:
         """The scheduler's own, as _runtime/supervisor/monitor.py gives it."""
         return self.transport.ask(("status",)) if self.transport else None
 
-    def add_group(self, entries: Iterable[NewEntry], group: str) -> list[str]:
+    def add_group(
+        self, entries: Iterable[NewEntry], group: str, if_exists: str = "replace"
+    ) -> list[str]:
         """Jobs in a group are those of a jobs folder, which take their context as an argument."""
         batch, checked = self.rows.new_batch(), False
 
@@ -63,16 +67,33 @@ class Service:
             checked = True
 
         try:
-            self.backend.put_lots(lots())
+            self.backend.put_lots(lots(), if_exists)
         except (ConflictError, QuotaError):
             checked = False
             raise
         finally:
             # Ctrl-C may end the wait for the supervisor, which gets every row all the same.
             for row in batch.custom_rows:
-                (self.custom.commit if checked else self.custom.abandon)(row)
+                is_put = checked and (if_exists != "keep" or self._holds_schedule_of(row))
+                (self.custom.commit if is_put else self.custom.abandon)(row)
         _log.debug("add %d entries", len(batch.ids))
         return batch.ids
+
+    def add_unless_existing(self, row: Plain, if_exists: str) -> None:
+        """Takes a NewRow."""
+        try:
+            self.backend.put_lots([[row]], checked_if_exists(if_exists))
+        except (ConflictError, OptionError, QuotaError):
+            self.custom.abandon(row)
+            raise
+        if self.custom.in_use:
+            (self.custom.commit if self._holds_schedule_of(row) else self.custom.abandon)(row)
+
+    def _holds_schedule_of(self, plain: Plain) -> bool:
+        """Whether a NewRow's custom schedule went to the engine, and no entry kept it out."""
+        row = NewRow._make(plain)
+        found = options_of(row.options).custom and self.execute(operations.entry, row.id)
+        return bool(found) and EntryRow._make(found or ()).options == row.options
 
     def set_plan(self, tenant: bytes, changes: dict[str, Any]) -> None:
         if isinstance(self.backend, MemoryBackend):  # which checks quotas in this process

@@ -31,7 +31,19 @@ def schedule_from(packed: bytes, custom: Callable[[int], Any]) -> tuple[Any, str
 
 def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
     """From an EntryRow. `timeout` is the scheduler's."""
-    due, id, tenant, packed, (job, wrappers), options, packed_args, prev, paused, reason = row
+    (
+        due,
+        id,
+        tenant,
+        packed,
+        (job, wrappers),
+        options,
+        packed_args,
+        prev,
+        paused,
+        reason,
+        version,
+    ) = row
     schedule, zone = schedule_from(packed, custom)
     return Entry(
         id.decode(),
@@ -44,6 +56,7 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
         None if prev is None else from_ms(prev),
         paused,
         reason or None,
+        version,
         wrappers,
         *_options_from(options, timeout),
     )

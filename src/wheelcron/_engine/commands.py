@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import count
 from typing import Any
 
-from wheelcron._engine import listing, measures, owners, surveys
+from wheelcron._engine import listing, measures, owners, replacing, surveys
 from wheelcron._engine.accounts import Accounts
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.engine import Engine
@@ -46,7 +46,10 @@ class Commands:
             "backfill": self._backfill,
             "cancel": self._cancel,
             "set_times": engine.refill,
+            "replace": lambda *edit: replacing.replace(engine, *edit),
             "entry": engine.table.get,
+            "definition": lambda id: replacing.definition(engine.table, id),
+            "count_entries": self._count_entries,
             "entries": lambda *query: listing.entries(engine.table, *query),
             "anchor": engine.table.anchor_of,
             "search": lambda *query: surveys.search(engine.table, *query),
@@ -122,6 +125,11 @@ class Commands:
         if (ids := next(slices, None)) is not None:
             self.inbox.appendleft(("edit_each", action, slices, *arguments))
             self.inbox.extendleft((action, id, *arguments) for id in ids)
+
+    def _count_entries(self, tenant: bytes | None) -> object:
+        if tenant is None:
+            return [self.engine.table.count]
+        return self.handlers["entry_counts"]([tenant])
 
     def _cancel(self, id: bytes, due: int, nonce: int, reason: str, _at: int) -> bool:
         return cancel(self.engine, id, due, nonce, reason.encode())

@@ -37,7 +37,7 @@ cdef class Engine:
         self, uint32_t index, int outcome, int64_t started, int64_t finished, bytes text
     ) except -1
     cpdef int give_back(self, uint32_t index) except -1
-    cpdef Py_ssize_t put(self, tuple row) except -1
+    cpdef Py_ssize_t put(self, tuple row, bint keeps_anchor=*) except -1
     cdef int set_aside(self, uint32_t index, str cause) except -1
     cdef uint32_t open(self, bytes id) except 0
     cdef int set_work(

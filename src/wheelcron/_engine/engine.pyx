@@ -56,6 +56,16 @@ cdef int forget_overtaken(Engine engine, int64_t at) except -1:
     return 0
 
 
+cdef bint has_work_of(Table table, Entry* entry, tuple row) except -1:
+    """Whether a NewRow has the entry's tenant, job, options and arguments."""
+    return (
+        entry.args[:entry.args_size] == row[NEW_ARGUMENTS]
+        and table.tenants.find(row[NEW_TENANT]) == entry.tenant
+        and job_of(table, entry).spec == row[NEW_JOB]
+        and policy_of(table, entry).spec == row[NEW_OPTIONS]
+    )
+
+
 cdef int pause_failing(Engine engine) except -1:
     """Applies `pause_after`. With a store, the entry only waits for the store's own pause."""
     cdef uint32_t index = engine.runs.failing
@@ -242,7 +252,7 @@ cdef class Engine:
 
     # Edits. Each carries `at`, the time of the user's call.
 
-    cpdef Py_ssize_t put(self, tuple row) except -1:
+    cpdef Py_ssize_t put(self, tuple row, bint keeps_anchor=False) except -1:
         """Adds or replaces an entry from a NewRow. Returns the effort that it took."""
         # Unpacking may fail, so it comes before any change.
         cdef int64_t own_start = NO_TIME
@@ -265,8 +275,12 @@ cdef class Engine:
                 same &= own_start == entry.anchor
             elif timetable.anchored and policy.start == NO_TIME:
                 same &= old.singleton == policy.singleton  # which sets the anchor
+            if not (same and held == entry.timetable and has_work_of(self.table, entry, row)):
+                self.table.note_edit(index)
             if not same:
                 self.timers.settle(index, at)
+        elif index < len(self.table.edit_counts):
+            self.table.edit_counts[index] = 0
         self.table.timetables.release(entry.timetable)
         entry.timetable = held
         self.set_work(index, row[NEW_TENANT], row[NEW_JOB], row[NEW_OPTIONS], row[NEW_ARGUMENTS])
@@ -275,7 +289,8 @@ cdef class Engine:
             policy = policy_of(self.table, entry)
             entry.since = at
             entry.flags &= ~BEHIND
-            entry.anchor = timetable.anchor_ms(at, policy.start)
+            if not (keeps_anchor and timetable.anchored):
+                entry.anchor = timetable.anchor_ms(at, policy.start)
             if policy.custom:
                 entry.anchor = ASKED
             elif own_start != NO_TIME:
@@ -339,6 +354,7 @@ cdef class Engine:
         cdef uint32_t index = self.table.find(id)
         if index and not entry_at(self.table, index).flags & PAUSED:
             self.halt(index, at, PAUSED)
+            self.table.note_edit(index)
         if index and reason:
             self.table.pause_reasons[index] = reason
         return index != 0
@@ -353,6 +369,7 @@ cdef class Engine:
         cdef uint32_t index = self.table.find(id)
         cdef Entry* entry = entry_at(self.table, index)
         if index and entry.flags & PAUSED:
+            self.table.note_edit(index)
             entry.flags &= ~PAUSED
             entry.since = at
             self.table.pause_reasons.pop(index, None)

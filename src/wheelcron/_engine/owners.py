@@ -1,7 +1,7 @@
 """The rule that an id stays with its tenant, and what a caller asks the engine to uphold it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from wheelcron._engine.id_hashes import live_marks, tenants_of
 from wheelcron._engine.table import Table
@@ -26,6 +26,10 @@ def refuse_take_over(id: bytes, owner: bytes, tenant: bytes) -> None:
     )
 
 
+def refuse_existing(id: bytes) -> NoReturn:
+    raise ConflictError(f"an entry has the id {id.decode()!r} already, so nothing was changed")
+
+
 def handlers(table: Table) -> dict[str, Callable[..., Any]]:
     def marks(seed: int) -> Iterator[list[bytes]]:
         places = range(1, table.entries.end)
@@ -34,6 +38,7 @@ def handlers(table: Table) -> dict[str, Callable[..., Any]]:
 
     return {
         "count": lambda: table.count,
+        "existing": lambda ids: [*filter(table.has, ids)],
         "marks": marks,
         "tenants_of": lambda ids: tenants_of(table, ids),
     }

@@ -200,6 +200,8 @@ cdef class Table:
     cdef readonly Shared policies
     cdef readonly Py_ssize_t count
     cdef dict pause_reasons, streaks  # by entry
+    cdef object edit_counts  # an array by entry, only as long as it need be
+    cdef readonly list orders  # see ordering.pyx. There is none until somebody asks for a page.
     cdef int64_t steady  # as in Runs
 
     cdef uint32_t find(self, bytes id) noexcept
@@ -207,6 +209,7 @@ cdef class Table:
     cdef int join(self, uint32_t index, bytes tenant) except -1
     cdef void leave(self, uint32_t index) noexcept
     cdef void release_tenant(self, uint32_t tenant) noexcept
+    cdef int note_edit(self, uint32_t index) except -1
     cdef int free(self, uint32_t index) except -1
     cdef tuple describe(self, uint32_t index)
 

@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import final
+from typing import Any, final
 
 from wheelcron._engine.slab import Names, Shared, Slab
 from wheelcron._model.rows import EntryRow
@@ -15,6 +15,7 @@ class Table:
     jobs: Shared
     policies: Shared
     count: int
+    orders: list[Any]
     def has(self, id: bytes) -> bool: ...
     def get(self, id: bytes) -> EntryRow | None: ...
     def anchor_of(self, id: bytes) -> int: ...

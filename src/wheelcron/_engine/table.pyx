@@ -70,6 +70,7 @@ cdef class Table:
         self.runs = Slab(sizeof(Run))
         self.lines, self.levels = Slab(sizeof(Line)), Slab(sizeof(Level))
         self.pause_reasons, self.streaks = {}, {}
+        self.edit_counts, self.orders = array("I"), []
         self.timetables = Shared(unpack)
         self.jobs = Shared(Job)
         self.policies = Shared(Policy)
@@ -143,6 +144,8 @@ cdef class Table:
         entry.tenant = found
         list_append(&entry_at(self, 0).peers, sizeof(Entry), &tenant_at(self, found).entries, index)
         self.count += 1
+        for order in self.orders:
+            order.add(self, index)
         return 0
 
     cdef void leave(self, uint32_t index) noexcept:
@@ -152,6 +155,8 @@ cdef class Table:
             first = &tenant_at(self, entry.tenant).entries
             list_remove(&entry_at(self, 0).peers, sizeof(Entry), first, index)
             self.count -= 1
+            for order in self.orders:
+                order.drop(self, index)
 
     cdef void release_tenant(self, uint32_t tenant) noexcept:
         cdef Tenant* owner = tenant_at(self, tenant)
@@ -163,6 +168,14 @@ cdef class Table:
                     if owner.shares[lane]:
                         self.lines.give(owner.shares[lane])
                 self.tenants.drop(tenant)
+
+    cdef int note_edit(self, uint32_t index) except -1:
+        """Raises an entry's version."""
+        counts = self.edit_counts
+        if index >= len(counts):
+            counts.frombytes(bytes(counts.itemsize * (self.entries.end - len(counts))))
+        counts[index] = <uint32_t>(<uint32_t>counts[index] + 1)
+        return 0
 
     cdef int free(self, uint32_t index) except -1:
         cdef Entry* entry = entry_at(self, index)
@@ -192,6 +205,7 @@ cdef class Table:
             None if entry.prev == NO_TIME else entry.prev,
             entry.flags & PAUSED != 0,
             self.pause_reasons.get(index, "") if entry.flags & PAUSED else "",
+            1 + (self.edit_counts[index] if index < len(self.edit_counts) else 0),
         )
 
     def __dealloc__(self):

@@ -17,7 +17,7 @@ class OptionError(WheelcronError, ValueError):
 
 
 class ConflictError(WheelcronError, ValueError):
-    """An edit would replace an entry that is another tenant's."""
+    """An edit was refused: the id is another tenant's, or `if_exists` or `if_version` barred it."""
 
 
 class QuotaError(WheelcronError, ValueError):

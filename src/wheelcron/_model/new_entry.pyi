@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, Unpack
 
+from wheelcron._model.changes import Id
 from wheelcron._model.options import EntryOptions, JobRef
 from wheelcron._model.records import When
 
@@ -12,9 +13,9 @@ class NewEntry:
     job: JobRef
     args: Sequence[Any]
     kwargs: Mapping[str, Any] | None
-    id: str | None
+    id: Id | None
     tz: str | tzinfo | None
-    tenant: str | None
+    tenant: Id | None
     options: EntryOptions
     def __init__(
         self,
@@ -23,8 +24,8 @@ class NewEntry:
         *,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        id: str | None = None,
+        id: Id | None = None,
         tz: str | tzinfo | None = None,
-        tenant: str | None = None,
+        tenant: Id | None = None,
         **options: Unpack[EntryOptions],
     ) -> None: ...

@@ -64,6 +64,11 @@ def run_now(id: bytes, at: int, nonce: int) -> bool: ...
 @_declared(writes=True)
 def backfill(id: bytes, after: int, until: int, custom_times: bytes | None) -> bool: ...
 @_declared(writes=True)
+def replace(old: Plain, new: Plain, version: int, keeps_anchor: bool) -> Plain | None:
+    """Takes two NewRows. None if the entry is not `old`, or not at a `version` other than 0."""
+
+
+@_declared(writes=True)
 def cancel(id: bytes, due: int, nonce: int, reason: str, at: int) -> bool:
     """Says whether the occurrence has a run that is waiting or running."""
 
@@ -72,6 +77,13 @@ def cancel(id: bytes, due: int, nonce: int, reason: str, at: int) -> bool:
 def running(tenant: bytes | None) -> list[Plain]: ...
 @_declared()
 def entry(id: bytes) -> Plain | None: ...
+@_declared()
+def definition(id: bytes) -> tuple[Plain, Plain] | None:
+    """The EntryRow, and the JobSpec that it has only the names of."""
+
+
+@_declared(join=_only_item)
+def count_entries(tenant: bytes | None) -> int: ...
 @_declared(join=_soonest_first)
 def entries(tenant: bytes | None, limit: int | None) -> list[Plain]: ...
 @_declared(join=lambda ids, _group: sorted({*ids}))

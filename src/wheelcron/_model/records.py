@@ -30,6 +30,7 @@ class Entry:
     prev: datetime | None
     paused: bool
     pause_reason: str | None
+    version: int  # 1 when it is added, and higher after each edit that changes it
     wrappers: tuple[str, ...]
     timeout: float | None
     overlap: str

@@ -49,6 +49,7 @@ class EntryRow(NamedTuple):
     prev: int | None
     paused: bool
     pause_reason: str
+    version: int
 
 
 class DispatchedRun(NamedTuple):

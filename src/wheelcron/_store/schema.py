@@ -89,6 +89,8 @@ STEPS = [
             "ALTER TABLE @entries ADD COLUMN pause_reason TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE @entries ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",  # in a row
             "CREATE INDEX #entries_failing ON @entries (shard) WHERE failures <> 0",
+            "ALTER TABLE @entries ADD COLUMN version BIGINT NOT NULL DEFAULT 1",
+            "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1",
             # See plans.py. `quotas` is how many rows of `tenants` have one.
             """CREATE TABLE @revision (
                 id SMALLINT PRIMARY KEY, number BIGINT NOT NULL, quotas BIGINT NOT NULL) {queue}""",
@@ -196,6 +198,8 @@ def on_conflict_update(table: str) -> str:
     names, size = list(columns_of(table)), _KEY_SIZES.get(table, 1)
     form = f"{{0}} = excluded.{{0}} + @{table}.{{0}}" if table in _TOTALS else "{0} = excluded.{0}"
     updates = ", ".join(map(form.format, names[size:]))
+    if table == "entries":
+        updates += ", version = @entries.version + 1"
     return f"ON CONFLICT ({', '.join(names[:size])}) DO UPDATE SET {updates}"
 
 

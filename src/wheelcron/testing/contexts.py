@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from wheelcron._jobs.context import JobContext, Running
+from wheelcron._model.changes import Id
 from wheelcron._model.checks import instant, whole_number
 from wheelcron._model.names import encoded_name
 from wheelcron._model.times import from_ms, key_of, now_ms
@@ -26,9 +27,9 @@ class FakeContext(JobContext):
 
 
 def make_context(
-    entry_id: str = "test",
+    entry_id: Id = "test",
     *,
-    tenant: str | None = None,
+    tenant: Id | None = None,
     key: str | None = None,
     scheduled_at: datetime | None = None,
     attempt: int = 1,
@@ -36,9 +37,8 @@ def make_context(
     app: Any = None,
 ) -> FakeContext:
     """A context to pass to a job; or to enter, for a job that calls `wheelcron.current()`."""
-    encoded_name("entry_id", entry_id)
-    if tenant is not None:
-        encoded_name("tenant", tenant)
+    entry_id = encoded_name("entry_id", entry_id).decode()
+    tenant = None if tenant is None else encoded_name("tenant", tenant).decode()
     at = now_ms() // 1000 * 1000 if scheduled_at is None else instant("scheduled_at", scheduled_at)
     return FakeContext(
         entry_id,

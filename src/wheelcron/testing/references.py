@@ -43,6 +43,10 @@ class References:
         self._held.setdefault(key, _Held(refs, takes_context))
         return name_of(job), tuple(names), key, is_async(function)
 
+    def parts_of(self, spec: Plain, /) -> tuple[JobRef, list[JobRef]]:
+        job, *wrappers = self._held[JobSpec._make(spec).payload].refs
+        return job, wrappers[len(self._wrappers) :]
+
     def load(self, spec: JobSpec) -> Callable[..., Any]:
         """Wrappers are applied once, as in a worker; and again if a name has been patched."""
         held = self._held[spec.payload]

@@ -9,7 +9,7 @@ from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._store import plans
-from wheelcron._store.caller import reading, runs, surveys, tenants
+from wheelcron._store.caller import reading, replacing, runs, surveys, tenants
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
 from wheelcron._store.drivers.database import Database
@@ -19,6 +19,8 @@ T = TypeVar("T")
 # The handlers of _model/operations.py. Each takes a Database or an Editor, and then the arguments.
 READS: dict[str, Callable[..., Any]] = {
     "entry": reading.entry,
+    "definition": replacing.definition,
+    "count_entries": tenants.count_entries,
     "entries": reading.entries,
     "group_ids": reading.group_ids,
     "history": reading.history,
@@ -36,6 +38,7 @@ EDITS: dict[str, Callable[..., Any]] = {
     "edit_tenant": lambda editor, action, name, at, more: editor.edit_tenant(
         action, name, at, *more
     ),
+    "replace": replacing.replace,
     "run_now": lambda editor, id, at, nonce: editor.request("run", id, at, nonce),
     "backfill": lambda editor, id, after, until, _: editor.request("backfill", id, after, until),
     "set_plan": lambda editor, name, new: editor.change_tenant(name, TenantState.with_plan, new),
@@ -72,7 +75,7 @@ class StoreBackend:
             result = self._cancel(*cast(Any, arguments))
         elif not operation.writes:
             result = self.read(lambda database: READS[name](database, *arguments))
-        elif not operation.answers or self._exists(*arguments):
+        elif name == "replace" or not operation.answers or self._exists(*arguments):
             result = self.edit(lambda editor: EDITS[name](editor, *arguments))
         return cast(Result, result)
 
@@ -104,9 +107,9 @@ class StoreBackend:
     def put(self, row: Plain, /) -> None:
         self.edit(lambda editor: editor.put((row,)))
 
-    def put_lots(self, lots: Iterable[list[Plain]]) -> None:
+    def put_lots(self, lots: Iterable[list[Plain]], if_exists: str = "replace") -> None:
         if rows := [*chain.from_iterable(lots)]:
-            self.edit(lambda editor: editor.put(rows))
+            self.edit(lambda editor: editor.put(rows, if_exists))
 
     def replicas(self) -> list[dict[str, Any]]:
         return self.connections.use(surveys.replicas)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
-from wheelcron._engine.owners import refuse_take_over
+from wheelcron._engine.owners import refuse_existing, refuse_take_over
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._model.errors import ScheduleError, StoreError
 from wheelcron._model.names import encoded_name
@@ -14,7 +14,7 @@ from wheelcron._model.tenants import TenantState
 from wheelcron._model.times import from_ms
 from wheelcron._schedule.format_1 import carried_anchor
 from wheelcron._store.bulk import new_values
-from wheelcron._store.caller.reading import recent_progress
+from wheelcron._store.caller.reading import recent_progress, recently_ended
 from wheelcron._store.caller.tenant_quotas import QuotaCheck
 from wheelcron._store.changes import Changes
 from wheelcron._store.drivers.database import Database, in_chunks
@@ -29,6 +29,7 @@ _ENDED = (
 )
 _PAUSE = (
     f"UPDATE @entries SET paused = 1, due = {NEVER}, failures = 0, pause_reason = ?,"
+    " version = version + 1,"
     " since = CASE WHEN since + 0 >= ? THEN since + 1 ELSE ? END"  # "+ 0" reads damage as 0
 )
 _UNREADABLE = (ValueError, TypeError, AttributeError)
@@ -49,11 +50,16 @@ class Editor:
         self.quotas.enforce()
         self.changes.write()
 
-    def put(self, rows: Iterable[Plain]) -> None:
+    def put(self, rows: Iterable[Plain], if_exists: str = "replace") -> None:
         """Takes NewRows."""
         for chunk in in_chunks(sorted(rows, key=_id_of), CHUNK):
-            while not self._put_chunk(chunk):
+            while not self._put_chunk(chunk, if_exists):
                 pass
+
+    def update(self, row: NewRow, old: StoredRow, keeps_anchor: bool) -> None:
+        """Replaces a locked row whose entry has not ended. It may pass to another tenant."""
+        new = self._replaced(row, old, False, may_move=True, keeps_anchor=keeps_anchor)
+        self._write_replaced([new] if new else [], {old.id: (old, False)})
 
     def edit(self, action: str, id: bytes, at: int, reason: str = "") -> bool:
         """Removes, pauses or resumes an entry. False if there is none."""
@@ -137,11 +143,13 @@ class Editor:
             self.quotas.any_set = bool(quotas)
         return {} if id is None else _by_id([(id, *columns)])
 
-    def _put_chunk(self, rows: list[Plain]) -> bool:
+    def _put_chunk(self, rows: list[Plain], if_exists: str) -> bool:
         """False if another transaction added one of them first."""
         found = self._lock_for_put(rows)
         existing = [NewRow._make(row) for row in rows if _id_of(row) in found] if found else []
         rows = [row for row in rows if _id_of(row) not in found] if found else rows
+        if if_exists != "replace":
+            existing = self._of_ended_entries(existing, found, if_exists)
         self._horizon = None
         if new := new_values(rows, timetable_of, _columns_of, self._refuse_forgotten):
             if not self.db.insert_new("entries", new):
@@ -149,12 +157,37 @@ class Editor:
             self.changes.add_new(new)
             self.quotas.note_gained(rows)
         updates = [*filter(None, (self._replaced(row, *found[row.id]) for row in existing))]
+        self._write_replaced(updates, found)
+        return True
+
+    def _of_ended_entries(
+        self, rows: list[NewRow], found: dict[bytes, tuple[StoredRow, bool]], if_exists: str
+    ) -> list[NewRow]:
+        """An entry that has ended does not exist, for `if_exists`, although its row does."""
+        recent = recently_ended(self.database) if len(rows) > 1 else None
+        if recent is not None:  # again, for what was folded before the journal was read
+            found = self.lock([row.id.decode() for row in rows])
+        over = []
+        for row in rows:
+            old, ended = found[row.id]
+            if recent is None:
+                ended = self._has_ended(old)
+            if ended or (recent and recent.get(row.id.decode()) == old.since):
+                over.append(row)
+            elif if_exists == "error":
+                refuse_existing(row.id)
+            else:
+                refuse_take_over(row.id, _tenant_of(old), row.tenant)
+        return over
+
+    def _write_replaced(
+        self, updates: list[StoredRow], found: dict[bytes, tuple[StoredRow, bool]]
+    ) -> None:
         self.db.upsert("entries", [*map(values_of, updates)])
         # New times end a streak of failures, as they do in the engine.
         olds = ((found[row.id], row.since) for row in updates)
         ended = [old for (old, _), since in olds if old.since != since and _counts_failures(old)]
         self._for_each(ended, "UPDATE @entries SET failures = 0")
-        return True
 
     def _are_all_new(self, rows: list[Plain]) -> bool:
         """True if one look shows it: no id lies among those of these sorted rows."""
@@ -163,7 +196,15 @@ class Editor:
         sql = "SELECT id FROM @entries WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 1"
         return not self.db.query(sql, _id_of(rows[0]).decode(), _id_of(rows[-1]).decode())
 
-    def _replaced(self, row: NewRow, old: StoredRow, ended: bool) -> StoredRow | None:
+    def _replaced(
+        self,
+        row: NewRow,
+        old: StoredRow,
+        ended: bool,
+        *,
+        may_move: bool = False,
+        keeps_anchor: bool = False,
+    ) -> StoredRow | None:
         """None if the stored row stays as it is."""
         new = stored_row(row, old.paused, old.since, old.anchor, old.due)
         has_times = type(old.paused) is type(old.since) is type(old.anchor) is type(old.due) is int
@@ -171,7 +212,8 @@ class Editor:
             return None
         same_timing, owner = has_times and _has_timing_of(row, old), _tenant_of(old)
         # An ended entry frees its id, but not for the same times: those would not run again.
-        if owner not in (b"", row.tenant) and (same_timing or not self._has_ended(old)):
+        is_taken = owner not in (b"", row.tenant) and not may_move
+        if is_taken and (same_timing or not self._has_ended(old)):
             refuse_take_over(row.id, owner, row.tenant)
         if same_timing and ended:
             return None
@@ -186,6 +228,8 @@ class Editor:
                     refuse_take_over(row.id, owner, row.tenant)
                     return None
                 new = _with_next_due(new._replace(anchor=anchor))
+            elif keeps_anchor and timetable_of(row.schedule).anchored:
+                new = _with_next_due(new._replace(anchor=old.anchor))
             if old.paused == 1:
                 new = new._replace(paused=1, due=NEVER)
         if ended or owner != row.tenant:

@@ -25,7 +25,7 @@ JOINED = "@entries e LEFT JOIN @progress p ON p.shard = e.shard AND p.id = e.id"
 IS_LIVE = "(p.ended IS NULL OR p.ended = 0 OR p.since <> e.since)"
 _IS_SUSPENDED = "EXISTS (SELECT 1 FROM @tenants t WHERE t.name = e.tenant AND t.suspended = 1)"
 _DUE = f"CASE WHEN {_IS_SUSPENDED} THEN {NEVER} WHEN p.since = e.since THEN p.due ELSE e.due END"
-_COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, p.since, p.due, p.prev, p.ended, "
+_COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
 _COLUMNS += ", ".join(f"e.{name}" for name in ROW.split(", "))
 _RECENCY = getter(RunRow, "finished", "at", "attempt")
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, ArithmeticError)
@@ -61,12 +61,14 @@ def select_entries(
     """The entries of JOINED that `where` picks, with their `recent` progress."""
     found = []
     sql = f"SELECT {_COLUMNS} FROM {JOINED} WHERE {where}"
-    for suspended, reason, since, due, prev, ended, *columns in database.main.query(
+    for suspended, reason, version, since, due, prev, ended, *columns in database.main.query(
         sql, *parameters
     ):
         row = StoredRow._make(columns)
         try:
-            if entry := entry_row(row, recent.get(row.id) or (since, due, prev, ended, b"")):
+            if entry := entry_row(
+                row, recent.get(row.id) or (since, due, prev, ended, b""), version
+            ):
                 if entry.paused and reason:
                     entry = entry._replace(pause_reason=reason.decode(errors="replace"))
                 found.append(entry._replace(next=NEVER) if suspended else entry)
@@ -78,7 +80,7 @@ def select_entries(
     return found
 
 
-def entry_row(row: StoredRow, progress: Plain) -> EntryRow | None:
+def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
     """None for an entry that has ended, whose row stays so that adding it again repeats nothing."""
     since, due, prev, ended, _ = progress
     if not since or since != row.since:
@@ -92,6 +94,7 @@ def entry_row(row: StoredRow, progress: Plain) -> EntryRow | None:
     return EntryRow(
         NEVER if row.paused else due, row.id, row.tenant, row.schedule, (job, wrappers), options,
         row.arguments, prev if since and prev != NO_TIME else None, bool(row.paused), "",
+        version,
     )  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from wheelcron._model.outcomes import Outcome
 from wheelcron._model.rows import Plain
 from wheelcron._model.tenants import TenantRow, UsageRow
 from wheelcron._store import plans, usage
+from wheelcron._store.caller import reading
 from wheelcron._store.caller.reading import IS_LIVE, JOINED, recently_ended
 from wheelcron._store.drivers.database import Database
 
@@ -37,6 +38,12 @@ def rows(
         )
         for name, state in zip(names, plans.states_in_force(database, names), strict=True)
     ]
+
+
+def count_entries(database: Database, tenant: bytes | None) -> int:
+    if tenant is None:
+        return reading.count_entries(database)
+    return entry_counts(database, [tenant])[tenant]
 
 
 def entry_counts(database: Database, names: list[bytes]) -> Counter[bytes]:

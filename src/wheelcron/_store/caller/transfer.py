@@ -13,7 +13,7 @@ from wheelcron._engine.persistence.journal import SHARDS, read_progress, shard_o
 from wheelcron._engine.persistence.loading import Loading
 from wheelcron._engine.persistence.orphans import take_return
 from wheelcron._jobs.json_arguments import load_arguments
-from wheelcron._model.checks import cancel_reason, instant
+from wheelcron._model.checks import cancel_reason, instant, whole_number
 from wheelcron._model.errors import StoreError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import OPTIONS, options_of
@@ -37,7 +37,7 @@ _DURATIONS = {name for name, option in OPTIONS.items() if option.kind.unit == "s
 _INSTANTS = {name for name, option in OPTIONS.items() if option.kind.unit == "datetime"}
 _FIELDS = {"id", "tenant", "schedule", "tz", "compiled", "job", "args", "kwargs", "options"}
 _FIELDS |= {"group", "paused", "anchor", "next", "prev", "ended", "unfinished", "requests"}
-_FIELDS |= {"format", "pause_reason"}
+_FIELDS |= {"format", "pause_reason", "version"}
 _FORMAT = 2
 _REQUESTS = {"run": 0, "backfill": 0, "cancel": 1}  # how many texts follow the two numbers
 _NO_PROGRESS = Progress(since=0, due=0, prev=NO_TIME, ended=0, runs=b"")
@@ -53,6 +53,7 @@ class _Line(NamedTuple):
     anchor: int
     progress: Progress
     requests: list[Plain]
+    version: int
 
 
 def dump(store: StoreBackend, now: Callable[[], int]) -> Iterator[str]:
@@ -125,12 +126,16 @@ def _dump_shard(database: Database, shard: int, now: int) -> Iterator[str]:
             _refuse(f"a returned run cannot be read ({error}); start a replica to clear it")
     sql = "SELECT id, pause_reason FROM @entries WHERE shard = ? AND paused = 1"
     reasons = dict(database.main.query(sql, shard))
+    sql = "SELECT id, version FROM @entries WHERE shard = ? AND version <> 1"
+    versions = dict(database.main.query(sql, shard))
     for id in sorted(rows):
         try:
             row, state = StoredRow._make(rows[id]), Progress._make(progress.get(id, _NO_PROGRESS))
             fields = _fields_of(row, state, requests.get(id))
             if row.paused and reasons.get(id):
                 fields["pause_reason"] = reasons[id].decode()
+            if id in versions:
+                fields["version"] = int(versions[id])
             yield json.dumps(fields)
         except _MISTAKES as error:
             _refuse(f"entry {id!r} cannot be read ({error}); remove it or add it again")
@@ -266,7 +271,9 @@ def _read_line(fields: Any, make_row: MakeRow, default_tz: str, at: int) -> _Lin
         trial = StoredRow(row.id, b"", row.schedule, b"", b"{}", b"{}", 0, at, anchor, due)
         Loading(Engine(unpack), work_of).restore(tuple(trial), (at, due, prev, 0, runs))
     reason = checked_reason(fields.get("pause_reason"))
-    return _Line(row, paused, reason, anchor, Progress(at, due, prev, ended, runs), requests)
+    progress = Progress(at, due, prev, ended, runs)
+    edition = whole_number("version", fields.get("version", 1), 1, 2**53)
+    return _Line(row, paused, reason, anchor, progress, requests, edition)
 
 
 def _read_request(request: Any) -> Plain:
@@ -281,8 +288,8 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
         found = editor.lock([line.row.id.decode() for line in lines])
         new = [line for line in lines if line.row.id not in found]
         values = [
-            values_of(stored_row(row, int(paused), at, anchor, progress.due))
-            for row, paused, _, anchor, progress, _ in new
+            values_of(stored_row(line.row, int(line.paused), at, line.anchor, line.progress.due))
+            for line in new
         ]
         if editor.db.insert_new("entries", values):
             break
@@ -313,3 +320,15 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
     for line in (*new, *existing):
         if line.paused and line.pause_reason:
             editor.edit("pause", line.row.id, at, line.pause_reason)
+    _restore_versions(editor, [*new, *existing])
+
+
+def _restore_versions(editor: Editor, lines: list[_Line]) -> None:
+    """A version never falls, or an edit based on an old read could pass for a fresh one."""
+    db, alike = editor.db, dict[int, list[str]]()
+    for line in lines:
+        if line.version > 1:
+            alike.setdefault(line.version, []).append(line.row.id.decode())
+    for version, names in alike.items():
+        sql = f"UPDATE @entries SET version = ? WHERE id {db.is_listed} AND version < ?"
+        db.execute(sql, version, db.listed(names), version)
