@@ -134,6 +134,10 @@ def test_a_running_scheduler_takes_edits_and_history_shows_its_runs(project, cli
     done = project.call("history", "fine", "-n", 2)
     assert len(done.stdout.splitlines()) == 3
     assert "more than these 2" in done.stderr
+    _, _, third = client.history("fine", limit=3)
+    words = "--before", done.stderr.split()[-1], "--since", third.finished_at.isoformat()
+    (run,) = json.loads(project.call("history", "fine", *words, "--json").stdout)
+    assert run["key"] == third.key
 
 
 def test_run_keeps_an_entry_whose_file_is_gone_until_prune(project, client):

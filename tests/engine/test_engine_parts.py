@@ -12,7 +12,9 @@ from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import CANCELLED, ERROR, MISSED, OK, SKIPPED, rows, select
 from wheelcron._engine.listing import entries
 from wheelcron._engine.runs import PLAIN
+from wheelcron._model.history_query import HistoryQuery, page_of_history
 from wheelcron._model.options import entry_options
+from wheelcron._model.rows import RunRow
 from wheelcron._schedule import pack, unpack
 
 JOB = ("jobs:work", (), b"", False)
@@ -203,20 +205,37 @@ def test_successes_push_no_failure_out_of_the_history(engine, monkeypatch):
     kept = history.History()
     for chunk in records(engine, [ERROR] * 10 + [CANCELLED] * 5000 + [OK] * 5000):
         kept.add(chunk)
-    parts = history.search(kept.chunks(), None, None, history.EVERY_OUTCOME, 10**6)
-    nonces = [record[3] for part in parts for record in part]
+    parts = history.search(kept.chunks(), HistoryQuery(10**6))
+    nonces = [record[3] for part in parts for _, record in part]
     assert nonces == sorted(nonces, reverse=True)
     assert (nonces[0], nonces[-10:]) == (10_010, [*range(10, 0, -1)])
     assert len(nonces) + kept.forgotten == 10_010
-    assert sum(map(len, kept.chunks())) <= 201_000
+    assert sum(len(records + places) for _, records, places in kept.chunks()) <= 201_000
+
+
+def test_a_cursor_holds_while_records_are_handed_down(engine, monkeypatch):
+    monkeypatch.setattr(history, "_TIER_BYTES", 60_000)
+    kept, chunks = history.History(), records(engine, [ERROR, OK, CANCELLED, OK, OK] * 800)
+    for _ in range(800):
+        kept.add(next(chunks))
+    query, nonces = HistoryQuery(9, outcomes=1 << ERROR), []
+    while not nonces or query.before:
+        found = [item for part in history.search(kept.chunks(), query) for item in part]
+        rows, before = page_of_history(found, query)
+        nonces += [row.nonce for row in map(RunRow._make, rows)]
+        query = query._replace(before=before)
+        for _ in range(170):
+            kept.add(next(chunks))
+    assert kept.tiers[2]
+    assert nonces == [*range(796, 0, -5)]
 
 
 def test_a_chunk_larger_than_the_history_leaves_its_newest_records(engine, monkeypatch):
     monkeypatch.setattr(history, "_TIER_BYTES", 200_000)
     kept = history.History()
     kept.add(b"".join(records(engine, [CANCELLED] * 30_000)))
-    parts = history.search(kept.chunks(), None, None, history.EVERY_OUTCOME, 10**6)
-    nonces = [record[3] for part in parts for record in part]
+    parts = history.search(kept.chunks(), HistoryQuery(10**6))
+    nonces = [record[3] for part in parts for _, record in part]
     assert len(nonces) > 3000
     assert nonces == [*range(30_000, kept.forgotten, -1)]
 

@@ -4,6 +4,7 @@ import html
 import random
 import re
 from datetime import UTC, datetime, timedelta
+from html import unescape
 
 import pytest
 from dashboard_site import AWKWARD, fail, hang, nothing, read, read_until
@@ -201,10 +202,32 @@ def test_history_is_paged_and_gives_the_reason_for_a_miss(serve):
         http = serve(scheduler)
         assert "Overdue it was due 9 min ago" in read(http, "entry", id="tick")
         scheduler.advance(1)
-        newest, older = (read(http, "entry", id="tick", page=page) for page in (1, 2))
+        newest, cursor = read(http, "entry", id="tick"), scheduler.history("tick", limit=50).cursor
+        older = read(http, "entry", id="tick", before=cursor)
         assert "missed 9 occurrences nothing was firing, and a later one runs" in newest
         assert (newest.count(" ok "), older.count(" ok ")) == (49, 12)
         assert "group ExceptionGroup: both failed (2 sub-exceptions)" in read(http, "")
+
+
+def test_pages_of_runs_stay_the_same_as_runs_arrive_and_links_keep_the_filters(serve):
+    def keys_and_link(path, pattern):
+        text = http.get(path).text
+        found = re.search(pattern, text)
+        return re.findall(r'title="(\w+@[^"]+)"', text), found and unescape(found[1])
+
+    older = 'rel="next" href="([^"]+)"'
+    with FakeScheduler(NOW) as scheduler:
+        scheduler.add("* * * * *", fail, id="bad", tenant="acme")
+        scheduler.add("* * * * *", nothing, id="good", tenant="acme")
+        scheduler.advance(timedelta(minutes=80))
+        http, failed = serve(scheduler), [run.key for run in scheduler.history("bad")]
+        _, of_tenant = keys_and_link("runs?outcome=failed", 'href="([^"]+)">acme<')
+        first, onward = keys_and_link(of_tenant, older)
+        for _ in range(2):
+            scheduler.advance(timedelta(minutes=30))
+            assert keys_and_link(onward, older) == (failed[50:], None)
+        assert first == failed[:50]
+        assert "tenant=acme" in onward
 
 
 @pytest.mark.parametrize("span", ["hour", "day", " Week"])
@@ -228,8 +251,7 @@ def test_the_forecast_page(serve, span, monkeypatch):
         ("entry?id=a%00", "NUL"),
         (f"entries?q={'x' * 513}", "The search must be 1 to 512 bytes"),
         ("runs?outcome=great", "Outcome must be one of"),
-        ("runs?page=0", "Page must be from 1 to 40"),
-        ("runs?page=two", "Page must be from 1 to 40"),
+        ("runs?before=0", "Before must be the .cursor of an earlier page"),
         ("forecast?span=year", "Span must be one of"),
     ],
 )

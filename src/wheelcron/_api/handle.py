@@ -8,9 +8,10 @@ from datetime import datetime, tzinfo
 from typing import Any, Unpack
 
 from wheelcron._api.forecasting import checked_window, forecast_from
+from wheelcron._api.history import history_page
 from wheelcron._api.service import Service
 from wheelcron._api.updating import update
-from wheelcron._api.views import active_run_from, outcome_mask, run_from, stats_from, tenant_from
+from wheelcron._api.views import active_run_from, stats_from, tenant_from
 from wheelcron._model import operations
 from wheelcron._model.changes import EntryChanges, Id, IfExists, checked_if_exists
 from wheelcron._model.checks import cancel_reason, instant, whole_number
@@ -19,6 +20,7 @@ from wheelcron._model.keys import read_key
 from wheelcron._model.names import encoded_name
 from wheelcron._model.operations import Operation
 from wheelcron._model.options import Duration, EntryOptions, JobRef
+from wheelcron._model.paging import Page
 from wheelcron._model.records import ActiveRun, Entry, Forecast, NewEntry, Run, Stats, Tenant, When
 from wheelcron._model.rows import JobSpec
 from wheelcron._model.tenants import (
@@ -190,17 +192,20 @@ class Handle:
         *,
         tenant: Id | None = None,
         outcome: str | Iterable[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         limit: int = 100,
-    ) -> list[Run]:
-        """Recent runs, newest first."""
-        rows = self._service.execute(
-            operations.history,
-            None if id is None else encoded_name("id", id),
-            None if tenant is None else encoded_name("tenant", tenant),
-            outcome_mask("outcome", outcome),
-            whole_number("limit", limit, 0),
-        )
-        return [run_from(row) for row in rows]
+        before: str | None = None,
+    ) -> Page[Run]:
+        """A page of the runs that have ended, newest first.
+
+        `outcome` is one or several. `since` and `until` keep since <= finished_at < until.
+
+        For the next page, give this one's `cursor` as `before`, with the same filters. Each run
+        that was in the history when the first page was read is then on exactly one page, unless it
+        expires meanwhile. Without a store, a cursor holds only for the scheduler that gave it.
+        """
+        return history_page(self._service, id, tenant, outcome, since, until, limit, before)
 
     def stats(self) -> Stats:
         """Counts of entries, waiting runs and outcomes, and how late runs start."""

@@ -16,7 +16,7 @@ from wheelcron._api.link import SupervisorLink
 from wheelcron._api.mailbox import Mailbox
 from wheelcron._api.reporting import Reporter, logged_outcomes, logger_levels, relay
 from wheelcron._api.subscribers import Subscribers
-from wheelcron._engine.history import search
+from wheelcron._engine.history import PlacedChunk, search
 from wheelcron._engine.ledger import select
 from wheelcron._jobs.copying import load_copy
 from wheelcron._model.errors import SchedulerError
@@ -56,7 +56,7 @@ class SupervisorSession:
         self._path: list[str] = []
         self._dropped = self._dropped_logged = 0
         self._last_stats: dict[str, Any] | None = None
-        self._last_history: list[bytes] = []
+        self._last_history: list[PlacedChunk] = []
 
     def tell(self, message: Message | list[bytes], size: int = 0, /) -> None:
         if self.stopping:
@@ -75,7 +75,7 @@ class SupervisorSession:
             if name == "running":
                 return []
             if name == "history":
-                return [row for part in search(self._last_history, *arguments) for row in part]
+                return [item for part in search(self._last_history, *arguments) for item in part]
             answer = dict(self._last_stats)
         if name == "stats":
             answer["dropped"] += self._dropped + self.subscribers.dropped
@@ -192,7 +192,12 @@ class SupervisorSession:
             self.subscribers.open()
             atexit.register(self._at_exit)
         argv = [*map(str, sys.argv)]
-        worker = {"carried": {}, **self._settings["worker"], "levels": logger_levels(), "argv": argv}
+        worker = {
+            "carried": {},
+            **self._settings["worker"],
+            "levels": logger_levels(),
+            "argv": argv,
+        }
         return {**self._settings, "worker": worker, "starting": self._is_started}
 
     def _hear(self, message: Message) -> None:

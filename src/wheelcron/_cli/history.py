@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wheelcron._cli.output import Cell, clock_time, data, json_array, note, table
-from wheelcron._cli.parameters import NAMESPACE, AsJson, Namespace, Store, Tenant, setting
+from wheelcron._cli.parameters import NAMESPACE, AsJson, Namespace, Store, Tenant, moment, setting
 from wheelcron._cli.sources import open_client
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.records import Run
@@ -21,15 +21,30 @@ def history(
     outcome: Annotated[
         Outcome | None, typer.Option(help="Only those that ended so.", case_sensitive=False)
     ] = None,
+    since: Annotated[
+        str | None, typer.Option(help="Only those that ended then or later.", metavar="TIME")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(help="Only those that ended earlier.", metavar="TIME")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(help="Go on from where a page ended.", metavar="CURSOR")
+    ] = None,
     limit: Annotated[int, setting("limit", "The most to show; 0 for all.", "-n", min=0)] = 50,
     tracebacks: Annotated[bool, setting("tracebacks", "Show each error in full.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show a store's runs, newest first."""
     with open_client(store, namespace) as client:
-        most = limit + 1 if limit else 2**31 - 1
-        found = client.history(id, tenant=tenant, outcome=outcome, limit=most)
-    runs = found[: limit or None]
+        runs = client.history(
+            id,
+            tenant=tenant,
+            outcome=outcome,
+            since=None if since is None else moment("--since", since, "UTC"),
+            until=None if until is None else moment("--until", until, "UTC"),
+            limit=limit or 2**31 - 1,
+            before=before,
+        )
     if as_json:
         json_array(map(asdict, runs))
     elif runs:
@@ -40,8 +55,8 @@ def history(
                 data("    " + safe_lines(run.error, indent="    "))
     else:
         note("There are no runs.")
-    if len(found) > len(runs):
-        note(f"There are more than these {limit:,}. Use --limit to show older ones.")
+    if runs.cursor:
+        note(f"There are more than these {limit:,}. For older ones, add --before {runs.cursor}")
 
 
 def _row(run: Run) -> tuple[Cell, ...]:

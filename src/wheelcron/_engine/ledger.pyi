@@ -36,6 +36,15 @@ def select(
     id: bytes | None = None,
     tenant: bytes | None = None,
     since: int = ...,
+    until: int = ...,
 ) -> tuple[bytes, int]: ...
+def offsets(
+    chunk: bytes,
+    outcomes: int,
+    id: bytes | None = None,
+    tenant: bytes | None = None,
+    since: int = ...,
+    until: int = ...,
+) -> list[int]: ...
 def pieces(chunk: bytes) -> Iterator[bytes]: ...
 def rows(chunk: bytes) -> list[RunRow]: ...

@@ -93,25 +93,48 @@ cdef inline bint differs(bytes wanted, const char* text, Py_ssize_t size) noexce
     return wanted is not None and (len(wanted) != size or memcmp(<char*>wanted, text, size) != 0)
 
 
+cdef inline bint matches(
+    const Record* record, int outcomes, bytes id, bytes tenant, int64_t since, int64_t until
+) noexcept:
+    cdef const char* names = <const char*>(record + 1)
+    return (
+        outcomes >> record.outcome & 1 and since <= record.finished < until
+        and not differs(id, names, record.id_size)
+        and not differs(tenant, names + record.id_size, record.tenant_size)
+    )
+
+
 def select(
-    bytes chunk not None, int outcomes, bytes id=None, bytes tenant=None, int64_t since=INT64_MIN
+    bytes chunk not None, int outcomes, bytes id=None, bytes tenant=None,
+    int64_t since=INT64_MIN, int64_t until=INT64_MAX,
 ):
     """The records whose outcome's bit is set in `outcomes`, as a chunk, and their number."""
     cdef Buffer kept = Buffer()
     cdef Py_ssize_t offset = 0, count = 0
     cdef const Record* record
-    cdef const char* names
     while offset < len(chunk):
         record = record_at(chunk, offset)
         offset += size_of(record)
-        names = <const char*>(record + 1)
-        if not outcomes >> record.outcome & 1 or record.finished < since:
-            continue
-        if not differs(id, names, record.id_size):
-            if not differs(tenant, names + record.id_size, record.tenant_size):
-                kept.write(record, size_of(record))
-                count += 1
+        if matches(record, outcomes, id, tenant, since, until):
+            kept.write(record, size_of(record))
+            count += 1
     return kept.flush(), count
+
+
+def offsets(
+    bytes chunk not None, int outcomes, bytes id=None, bytes tenant=None,
+    int64_t since=INT64_MIN, int64_t until=INT64_MAX,
+):
+    """Where each of the records that `select` gives begins in the chunk."""
+    cdef list found = []
+    cdef Py_ssize_t offset = 0
+    cdef const Record* record
+    while offset < len(chunk):
+        record = record_at(chunk, offset)
+        if matches(record, outcomes, id, tenant, since, until):
+            found.append(offset)
+        offset += size_of(record)
+    return found
 
 
 def pieces(bytes chunk not None):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, TypeAlias, TypeVar, TypeVarTuple
 
+from wheelcron._model.history_query import page_of_history
 from wheelcron._model.rows import EntryRow, Plain
 
 Arguments = TypeVarTuple("Arguments")
@@ -88,8 +89,11 @@ def count_entries(tenant: bytes | None) -> int: ...
 def entries(tenant: bytes | None, limit: int | None) -> list[Plain]: ...
 @_declared(join=lambda ids, _group: sorted({*ids}))
 def group_ids(group: str) -> list[bytes]: ...
-@_declared(join=lambda rows, *_: rows)
-def history(id: bytes | None, tenant: bytes | None, outcomes: int, limit: int) -> list[Plain]: ...
+@_declared(join=page_of_history)
+def history(query: Plain) -> tuple[list[Plain], Plain | None]:
+    """The RunRows that a HistoryQuery asks for, and the next page's `before` if there is one."""
+
+
 @_declared()
 def stats() -> dict[str, Any]: ...
 @_declared()

@@ -9,7 +9,7 @@ from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._store import plans
-from wheelcron._store.caller import reading, replacing, runs, surveys, tenants
+from wheelcron._store.caller import history, reading, replacing, runs, surveys, tenants
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
 from wheelcron._store.drivers.database import Database
@@ -23,7 +23,7 @@ READS: dict[str, Callable[..., Any]] = {
     "count_entries": tenants.count_entries,
     "entries": reading.entries,
     "group_ids": reading.group_ids,
-    "history": reading.history,
+    "history": history.history,
     "anchor": surveys.anchor,
     "search": surveys.search,
     "throttles": plans.throttles,

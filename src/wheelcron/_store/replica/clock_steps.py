@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from wheelcron._engine.clock_steps import LEAST_CORRECTION
-from wheelcron._engine.history import EVERY_OUTCOME
 from wheelcron._engine.ledger import MISSED, rows, select
+from wheelcron._model.history_query import EVERY_OUTCOME
 from wheelcron._model.rows import NO_TIME, Change, Plain, Progress, RunRow
 from wheelcron._store import journal
 from wheelcron._store.drivers.database import Database, in_chunks

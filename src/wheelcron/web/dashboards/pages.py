@@ -9,7 +9,7 @@ from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._jobs.arguments import pack_arguments
 from wheelcron._model import operations
 from wheelcron._model.checks import choice
-from wheelcron._model.errors import OptionError, StoreError, UnknownEntryError
+from wheelcron._model.errors import StoreError, UnknownEntryError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import options_of
 from wheelcron._model.outcomes import FAILURES, Outcome
@@ -27,7 +27,6 @@ Query: TypeAlias = dict[str, str]
 Page: TypeAlias = tuple[str, dict[str, Any]]
 
 PAGE_SIZE = 50
-_LAST_PAGE = 40
 _COMING = 8
 _FAILURES_READ, _TENANTS_SHOWN = 500, 8
 _WORKERS_SHOWN = 64
@@ -162,21 +161,11 @@ class Pages:
 
     def _history(self, query: Query, id: str | None, tenant: str | None) -> dict[str, Any]:
         outcome = _chosen(query, "outcome", _OUTCOME_CHOICES, "all")
-        given = query.get("page", "1").strip()
-        page = int(given) if given.isdecimal() and len(given) < 9 else 0
-        if not 1 <= page <= _LAST_PAGE:
-            raise OptionError(f"page must be from 1 to {_LAST_PAGE}, not {given!r}")
-        end = page * PAGE_SIZE
+        before = query.get("before", "").strip() or None
         runs = self._handle.history(
-            id, tenant=tenant, outcome=_OUTCOME_CHOICES[outcome], limit=end + 1
+            id, tenant=tenant, outcome=_OUTCOME_CHOICES[outcome], limit=PAGE_SIZE, before=before
         )
-        return {
-            "runs": runs[end - PAGE_SIZE : end],
-            "outcome": outcome,
-            "page": page,
-            "has_older": len(runs) > end,
-            "is_last_page": page == _LAST_PAGE,
-        }
+        return {"runs": runs, "outcome": outcome, "before": before}
 
     def _described(self, row: EntryRow) -> tuple[Entry, str]:
         """The entry without its arguments, and its schedule in words."""
