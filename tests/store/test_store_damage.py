@@ -100,7 +100,7 @@ def test_an_entry_in_the_wrong_shard_is_not_run_with_nowhere_to_record_it(world)
         ("main", "changes", (SHARD, '[["put"], 5]')),
         ("main", "changes", (SHARD, '[["put", "x", [1]]]')),
         ("main", "changes", (SHARD, f'[["put", "{GOOD}", [1]]]')),
-        ("main", "progress", (SHARD, BAD, 0, 0, 0, 0, b"\x01\x00junk")),
+        ("main", "progress", (SHARD, BAD, 0, 0, 0, 0, b"\x01\x00junk", b"junk", 0, 0)),
         ("live", "journal", (SHARD, b"junk", b"", "")),
         ("live", "journal", (SHARD, bytes(36) + b"\x01\x00\xff", b"", "")),
         ("live", "journal", (SHARD, b"", b"junk", "[")),

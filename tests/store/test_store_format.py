@@ -28,7 +28,9 @@ def frozen_lines():
 
 
 def parsed(lines):
-    return [json.loads(line) for line in lines]
+    """Without last runs, which a migration takes from history, and format 1's dumps lack."""
+    later = ("last_run", "last_success", "failures")
+    return [{k: v for k, v in json.loads(line).items() if k not in later} for line in lines]
 
 
 def frozen_sql(part):

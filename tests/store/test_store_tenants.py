@@ -252,7 +252,7 @@ def test_failures_in_a_row_outlast_a_restart_and_so_does_the_pause(world):
     assert not world.client.entry(id).paused
 
 
-def test_new_times_end_a_stored_streak(world):
+def test_a_stored_streak_outlasts_new_times(world):
     id, node = name("a"), world.boot()
     world.client.add("* * * * * *", JOB, id=id, pause_after=3)
     fail_for(world, node, 2)
@@ -260,7 +260,7 @@ def test_new_times_end_a_stored_streak(world):
     node.stop()
     world.settle()
     fail_for(world, world.boot(), 2)
-    assert (world.client.entry(id).paused, len(world.starts)) == (False, 4)
+    assert (world.client.entry(id).paused, len(world.starts)) == (True, 3)
 
 
 def test_a_pause_waits_for_a_row_that_the_application_has_locked(postgres_store):

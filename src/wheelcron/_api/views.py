@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from wheelcron._model.checks import choice
 from wheelcron._model.options import OPTIONS, options_of, shown
 from wheelcron._model.outcomes import BY_CODE, Outcome, mask_of
 from wheelcron._model.records import ActiveRun, Entry, Lateness, Run, Stats, Tenant, Usage
+from wheelcron._model.results import unpack_result
 from wheelcron._model.rows import NEVER, PAUSED_ENTRY, STACK_HEADING, Plain
 from wheelcron._model.tenants import Plan, TenantRow, TenantState, UsageRow, shown_settings
 from wheelcron._model.times import from_ms, from_us, key_of
@@ -43,6 +45,7 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
         paused,
         reason,
         version,
+        last,
     ) = row
     schedule, zone = schedule_from(packed, custom)
     return Entry(
@@ -57,9 +60,15 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
         paused,
         reason or None,
         version,
+        *(_last_from(last) if last else (None, None, 0)),
         wrappers,
         *_options_from(options, timeout),
     )
+
+
+def _last_from(row: Plain) -> tuple[Run, datetime | None, int]:
+    run, success, failures = row
+    return run_from(run), from_us(success) if success else None, failures
 
 
 @lru_cache(maxsize=1024)
@@ -74,7 +83,10 @@ def run_from(row: Plain) -> Run:
     id, tenant, at, nonce, started, finished, attempt, code, text, count, will_retry = row
     outcome = BY_CODE[code]
     error, reason = (text or None, None) if outcome.is_failure else (None, text or None)
-    if reason and STACK_HEADING in reason:  # it was cancelled as it ran
+    result = None
+    if text and outcome is Outcome.OK:
+        result, reason = unpack_result(text)
+    elif reason and STACK_HEADING in reason:  # it was cancelled as it ran
         error, (reason, _) = reason, reason.split(STACK_HEADING, 1)
     return Run(
         id,
@@ -90,6 +102,7 @@ def run_from(row: Plain) -> Run:
         count,
         will_retry == 1,
         will_retry == PAUSED_ENTRY,
+        result,
     )
 
 

@@ -64,7 +64,10 @@ def list_entries(
     if as_json:
         json_array(shown)
     elif total:
-        table(("Id", "Tenant", "Schedule", "Zone", "Next"), (_cells(r, suspended) for r in shown))
+        table(
+            ("Id", "Tenant", "Schedule", "Zone", "Next", "Last run"),
+            (_cells(r, suspended) for r in shown),
+        )
     else:
         note("There are no entries.")
     if limit and total > limit:
@@ -78,7 +81,16 @@ def _cells(row: dict[str, Any], suspended: set[str]) -> tuple[Cell, ...]:
     elif row["tenant"] in suspended:
         due = "suspended", "yellow"
     words = row["description"].removesuffix(f" ({row['tz']})")
-    return row["id"], row["tenant"] or "", words, row["tz"], due
+    return row["id"], row["tenant"] or "", words, row["tz"], due, _last_cell(row)
+
+
+def _last_cell(row: dict[str, Any]) -> Cell:
+    if not (run := row.get("last_run")):
+        return ""
+    text = f"{run.outcome} at {clock_time(local_time(run.finished_at, _zone(row['tz'])))}"
+    if row["failures"] > 1:
+        text += f", {row['failures']:,} failures in a row"
+    return text, "red" if run.outcome.is_failure else ""
 
 
 def _job_row(job: JobFile) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import date, datetime, timedelta
 from itertools import starmap
 from typing import Any
@@ -13,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from wheelcron._model.errors import QuotaError
+from wheelcron._model.records import Run
 from wheelcron._model.wording import safe, safe_lines
 
 # Rich measures every cell before it prints one, which takes about a millisecond a row.
@@ -88,6 +90,8 @@ def _styled(cell: Cell) -> tuple[str, str]:
 
 
 def _json_value(value: object) -> object:
+    if isinstance(value, Run):
+        return asdict(value)
     if isinstance(value, date):
         return value.isoformat()
     return f"@every {value.total_seconds():.15g}s" if isinstance(value, timedelta) else str(value)

@@ -20,7 +20,7 @@ cdef class Engine:
     cdef Timers timers
     cdef Persistence persistence  # None with no store
     cdef readonly list refill_requests  # (token, after) of each custom schedule that needs times
-    cdef readonly list streak_changes  # with a store: see streaks.pyx
+    cdef readonly list pause_requests  # for a store, by `pause_after`: (id, since, reason)
     cdef readonly list clock_steps  # in ms, until they are logged
     cdef public int64_t default_timeout, default_stop_grace
     cdef uint32_t cancelled_to

@@ -72,10 +72,12 @@ cdef int pause_failing(Engine engine) except -1:
     engine.runs.failing = 0
     if not index or not is_live(entry_at(engine.table, index)):
         return 0
-    _, count = engine.table.streaks[index]
+    id = engine.table.entries.name(index)
+    reason = streak_reason(engine.table.last_runs.failures_of(index))
     if engine.persistence is not None:
-        return engine.set_aside(index, streak_reason(count))
-    engine.pause(engine.table.entries.name(index), engine.runs.now, streak_reason(count))
+        engine.pause_requests.append((id, entry_at(engine.table, index).since, reason))
+        return engine.set_aside(index, reason)
+    engine.pause(id, engine.runs.now, reason)
     return 0
 
 
@@ -91,7 +93,7 @@ cdef class Engine:
         self.runs = Runs(self.table, self.ready, self.ledger)
         self.timers = Timers(self.runs)
         self.tenants, self.gates = Tenants(self.timers), Allowances(self.ready)
-        self.streak_changes = []
+        self.pause_requests = []
         self.refill_requests, self.clock_steps = self.runs.refill_requests, []
         self.overtaken, self.overtaken_until = {}, NO_TIME
 
@@ -99,7 +101,7 @@ cdef class Engine:
         """Call it before there are entries. Returns the persistence part."""
         if self.persistence is None:
             self.persistence = Persistence(self.timers)
-            self.runs.streak_changes = self.streak_changes
+            self.table.last_runs.counts_only = True
         return self.persistence
 
     def use_threads(self):
@@ -359,11 +361,11 @@ cdef class Engine:
             self.table.pause_reasons[index] = reason
         return index != 0
 
-    def set_streak(self, bytes id, int count):
+    def set_failures(self, bytes id, int count):
         """So many of an entry's last occurrences have failed, as its store remembers."""
         cdef uint32_t index = self.table.find(id)
         if index:
-            self.table.streaks[index] = entry_at(self.table, index).since, count
+            self.table.last_runs.set_failures(index, count)
 
     def resume(self, bytes id, int64_t at):
         cdef uint32_t index = self.table.find(id)
@@ -504,15 +506,15 @@ cdef class Engine:
         """Pauses or removes an entry."""
         cdef Entry* entry = entry_at(self.table, index)
         self.timers.settle(index, at)
-        if self.table.pause_reasons or self.table.streaks:
+        if self.table.pause_reasons:
             self.table.pause_reasons.pop(index, None)
-            self.table.streaks.pop(index, None)
         entry.flags |= flag
         entry.since = at
         if flag == REMOVED:
             entry.flags &= ~PAUSED
             entry.since = 0
             self.table.leave(index)
+            self.table.last_runs.forget(index)
         self.timers.arm(index, NEVER)
         self.runs.touch(index)
         reason = b"its entry was removed" if flag == REMOVED else b"its entry was paused"

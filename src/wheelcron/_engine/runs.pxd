@@ -34,7 +34,6 @@ cdef class Runs:
     cdef dict aside  # by entry: why it cannot be understood, and so neither fires nor runs
     cdef dict quarantines  # by entry
     cdef list refill_requests
-    cdef list streak_changes  # see streaks.pyx; None with no store
     cdef uint32_t failing  # an entry that its last record says must be paused
     cdef Buffer changed  # the entries whose progress a store lacks; None with no store
     cdef uint32_t unsaved  # the first of the UNSAVED runs

@@ -9,8 +9,8 @@ from libc.stdint cimport int64_t, uint32_t
 cimport cython
 
 from wheelcron._engine.ledger cimport ABANDONED, CANCELLED, ERROR, NOT_LOADED, SKIPPED, SNOOZED
-from wheelcron._engine.ledger cimport OK, Record
-from wheelcron._engine.streaks cimport extend_streak
+from wheelcron._engine.ledger cimport Record
+from wheelcron._engine.streaks cimport must_pause
 from wheelcron._engine.table cimport *
 
 from wheelcron._model.outcomes import FAILURES, mask_of
@@ -97,8 +97,8 @@ cdef class Runs:
         will_retry |= run.snooze >= 0
         will_retry &= may_retry and not run.flags & WITHDRAWN
         cdef int sequel = will_retry
-        if policy.pause_after and not will_retry and (outcome == OK or FAILED >> outcome & 1):
-            if extend_streak(self.table, run, outcome != OK, self.streak_changes):
+        if policy.pause_after and not will_retry and FAILED >> outcome & 1:
+            if must_pause(self.table, run):
                 self.failing, sequel = run.entry, PAUSED_ENTRY
         self.write(index, outcome, started, finished, text, sequel)
         self.ready.charge(index, finished - started)
@@ -339,6 +339,8 @@ cdef class Runs:
         cdef Record record = Record(
             run.at, run.nonce, started, finished, 1, 0, 0, 0, run.attempt, outcome, sequel
         )
+        if is_owners(entry, run):
+            self.table.last_runs.note(run.entry, &record, text)
         # The id may have passed to another tenant since, who must not see this run's error.
         return self.ledger.write(&record, &entry.id, &tenant_at(self.table, run.tenant).name, text)
 
@@ -349,6 +351,8 @@ cdef class Runs:
         cdef Record record = Record(
             run.at, run.nonce, 0, self.now * 1000, 1, 0, 0, 0, run.attempt, outcome, False
         )
+        if FAILED >> outcome & 1 and not entry.flags & REMOVED:
+            self.table.last_runs.note(run.entry, &record, reason)
         return self.ledger.write(&record, &entry.id, tenant_name(self.table, entry), reason)
 
     cdef int report_stretch(

@@ -1,6 +1,7 @@
-"""Counts the occurrences in a row that have failed for good, for entries that have `pause_after`.
+"""When `pause_after` pauses an entry. The count of its failures in a row is in last_runs.pyx.
 
-A streak is kept with its entry's `since`, so that a resume or a new schedule ends it.
+Only a success ends that count. So an entry pauses at each multiple of `pause_after`, and one that
+is resumed has as many chances again.
 """
 
 from wheelcron._engine.table cimport *
@@ -10,25 +11,13 @@ def streak_reason(int count):
     return "its last occurrence failed" if count == 1 else f"{count} occurrences in a row failed"
 
 
-cdef bint extend_streak(Table table, Run* run, bint failed, list changes) except -1:
-    """Counts an occurrence that has ended, and says whether its entry must be paused.
-
-    For a store, `changes` gets (id, since, count, the reason to pause it or "").
-    """
+cdef bint must_pause(Table table, Run* run) noexcept:
+    """For a run that has failed for good, and has yet to be counted."""
     cdef Entry* entry = entry_at(table, run.entry)
     cdef Policy policy = policy_of(table, entry)
-    if entry.flags & (PAUSED | REMOVED) or run.flags & WITHDRAWN:
+    if entry.flags & PAUSED or run.flags & WITHDRAWN or not is_owners(entry, run):
         return False
-    since, count = table.streaks.pop(run.entry, (entry.since, 0))
-    if not failed and not count:
+    if (table.last_runs.failures_of(run.entry) + 1) % policy.pause_after:
         return False
-    count = (count + 1 if since == entry.since else 1) if failed else 0
-    if count:
-        table.streaks[run.entry] = entry.since, count
     # A pause would only keep an entry that has nothing left to do.
-    cdef bint goes_on = entry.next != NEVER or entry.run_count > 1 or is_walk(run.kind)
-    cdef bint pauses = count >= policy.pause_after and (goes_on or policy.custom != 0)
-    if changes is not None:
-        reason = streak_reason(count) if pauses else ""
-        changes.append((table.entries.name(run.entry), entry.since, count, reason))
-    return pauses
+    return entry.next != NEVER or entry.run_count > 1 or is_walk(run.kind) or policy.custom != 0

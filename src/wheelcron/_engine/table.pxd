@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from wheelcron._engine.last_runs cimport LastRuns
 from wheelcron._engine.slab cimport Name, Names, Shared, Slab
 from wheelcron._schedule.timetable cimport Timetable
 
@@ -188,7 +189,7 @@ cdef class Policy:
     cdef str group
     cdef Overlap overlap
     cdef Misfire misfire
-    cdef bint singleton, at_most_once, isolated
+    cdef bint singleton, at_most_once, isolated, keep_result
 
 
 cdef class Table:
@@ -199,9 +200,10 @@ cdef class Table:
     cdef readonly Shared jobs
     cdef readonly Shared policies
     cdef readonly Py_ssize_t count
-    cdef dict pause_reasons, streaks  # by entry
+    cdef dict pause_reasons  # by entry
     cdef object edit_counts  # an array by entry, only as long as it need be
     cdef readonly list orders  # see ordering.pyx. There is none until somebody asks for a page.
+    cdef LastRuns last_runs
     cdef int64_t steady  # as in Runs
 
     cdef uint32_t find(self, bytes id) noexcept
@@ -249,6 +251,10 @@ cdef inline bint is_live(Entry* entry) noexcept:
 
 cdef inline bint is_isolated(Table table, Entry* entry) noexcept:
     return entry.flags & QUARANTINED or policy_of(table, entry).isolated
+
+cdef inline bint is_owners(Entry* entry, Run* run) noexcept:
+    """Whether a dispatched run's entry is still there, and still its tenant's."""
+    return not entry.flags & REMOVED and run.tenant == entry.tenant
 
 cdef inline bint is_retry(Run* run) noexcept:
     return run.attempt > 1 or run.snoozes

@@ -58,6 +58,7 @@ cdef class Policy:
         self.priority, self.pause_after = options.priority, options.pause_after or 0
         self.throttle = options.throttle.encode() if options.throttle else None
         self.group, self.custom = options.group, options.custom
+        self.keep_result = options.keep_result
         self.at_most_once = options.delivery == "at_most_once"
 
 
@@ -69,7 +70,7 @@ cdef class Table:
         self.tenants = Names(sizeof(Tenant))
         self.runs = Slab(sizeof(Run))
         self.lines, self.levels = Slab(sizeof(Line)), Slab(sizeof(Level))
-        self.pause_reasons, self.streaks = {}, {}
+        self.pause_reasons, self.last_runs = {}, LastRuns()
         self.edit_counts, self.orders = array("I"), []
         self.timetables = Shared(unpack)
         self.jobs = Shared(Job)
@@ -139,6 +140,8 @@ cdef class Table:
         cdef uint32_t found = self.tenants.find(tenant) or self.tenants.add(tenant)
         cdef Entry* entry = entry_at(self, index)
         tenant_at(self, found).users += 1
+        if found != entry.tenant:  # one tenant must not see another's error or result
+            self.last_runs.forget(index)
         self.leave(index)
         self.release_tenant(entry.tenant)
         entry.tenant = found
@@ -184,9 +187,9 @@ cdef class Table:
         self.jobs.release(entry.job)
         self.policies.release(entry.policy)
         PyMem_Free(entry.args)
-        if self.pause_reasons or self.streaks:
+        if self.pause_reasons:
             self.pause_reasons.pop(index, None)
-            self.streaks.pop(index, None)
+        self.last_runs.forget(index)
         self.entries.drop(index)
         return 0
 
@@ -194,10 +197,11 @@ cdef class Table:
         """An EntryRow. It sorts soonest first."""
         cdef Entry* entry = entry_at(self, index)
         cdef tuple job = job_of(self, entry).spec
+        id, tenant = self.entries.name(index), self.tenants.name(entry.tenant)
         return (
             next_of(self, entry),
-            self.entries.name(index),
-            self.tenants.name(entry.tenant),
+            id,
+            tenant,
             with_start(timetable_of(self, entry).packed, entry.anchor),
             (job[JOB_NAME], job[JOB_WRAPPERS]),
             policy_of(self, entry).spec,
@@ -206,6 +210,7 @@ cdef class Table:
             entry.flags & PAUSED != 0,
             self.pause_reasons.get(index, "") if entry.flags & PAUSED else "",
             1 + (self.edit_counts[index] if index < len(self.edit_counts) else 0),
+            self.last_runs.describe(index, id, tenant),
         )
 
     def __dealloc__(self):

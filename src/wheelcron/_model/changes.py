@@ -43,3 +43,4 @@ class EntryChanges(TypedDict, total=False):
     priority: int | None
     throttle: str | None
     pause_after: int | None
+    keep_result: bool | None

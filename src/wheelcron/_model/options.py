@@ -69,6 +69,7 @@ class Options(NamedTuple):
     priority: Annotated[int, between(-100, 100), "Higher goes first among its tenant's runs."] = 0
     throttle: Annotated[str | None, NAME, "The shared limit that its runs count against."] = None
     pause_after: Annotated[int | None, STREAK, "Failed occurrences in a row that pause it."] = None
+    keep_result: Annotated[bool, FLAG, "What the job returns is kept, as JSON."] = False
     # Users set neither of these.
     group: str = ""  # of a jobs folder
     custom: int = 0  # the token of a custom schedule, which is never stored
@@ -94,6 +95,7 @@ class EntryOptions(TypedDict, total=False):
     priority: int
     throttle: str | None
     pause_after: int | None
+    keep_result: bool
 
 
 class Option(NamedTuple):

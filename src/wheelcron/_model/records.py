@@ -1,6 +1,6 @@
 """What users hand to a scheduler, and the frozen copies that they get back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Protocol, TypeAlias
 
@@ -31,6 +31,9 @@ class Entry:
     paused: bool
     pause_reason: str | None
     version: int  # 1 when it is added, and higher after each edit that changes it
+    last_run: "Run | None"  # the latest that started and has ended; a long error is shortened
+    last_success: datetime | None  # when its latest successful run finished
+    failures: int  # the occurrences since then that have failed, each after its last retry
     wrappers: tuple[str, ...]
     timeout: float | None
     overlap: str
@@ -48,6 +51,7 @@ class Entry:
     priority: int
     throttle: str | None
     pause_after: int | None
+    keep_result: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +71,7 @@ class Run:
     count: int
     will_retry: bool
     paused_entry: bool = False  # by `pause_after`
+    result: Any = field(default=None, hash=False)  # with `keep_result`; see `reason` if it is None
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,7 @@ class EntryRow(NamedTuple):
     paused: bool
     pause_reason: str
     version: int
+    last: Plain | None  # a LastRow, once it has run
 
 
 class DispatchedRun(NamedTuple):
@@ -88,6 +89,14 @@ class RunRow(NamedTuple):
     text: str  # the error, or the reason
     occurrences: int
     will_retry: int  # 0, 1 or PAUSED_ENTRY
+
+
+class LastRow(NamedTuple):
+    """How an entry's runs have gone."""
+
+    run: Plain  # a RunRow
+    success: int  # µs: when the last one finished, or 0
+    failures: int  # occurrences in a row
 
 
 class StoredRow(NamedTuple):

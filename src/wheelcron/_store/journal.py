@@ -10,13 +10,14 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wheelcron._engine.ledger import rows as run_rows
-from wheelcron._engine.persistence.journal import read_progress
+from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._model.rows import NEVER, Plain, RunRow
 from wheelcron._store.changes import items_of
 from wheelcron._store.drivers.database import Connection, Database
+from wheelcron._store.last_runs import add_late_runs, add_news, with_last_runs
 from wheelcron._store.rows import getter
 from wheelcron._store.schema import ORPHAN_SHARD
 from wheelcron._store.usage import add_usage, metered
@@ -56,17 +57,32 @@ class Digest:
 
 def chunks(database: Database, column: str, where: str, back: bool = False) -> Iterator[bytes]:
     """A column of the journal. Read it before the tables, so that a fold in between loses none."""
+    for (chunk,) in read(database, column, f"{where} AND length({column}) > 0", back):
+        yield chunk
+
+
+def read(database: Database, columns: str, where: str, back: bool = False) -> Iterator[list[Any]]:
+    """As `chunks`, for several columns."""
     seq, beyond, order = (NEVER, "<", "DESC") if back else (0, ">", "ASC")
     sql = (
-        f"SELECT seq, {column} FROM @journal WHERE {where} AND seq {beyond} ?"
-        f" AND length({column}) > 0 ORDER BY seq {order} LIMIT {_PAGE_ROWS}"
+        f"SELECT seq, {columns} FROM @journal WHERE {where} AND seq {beyond} ?"
+        f" ORDER BY seq {order} LIMIT {_PAGE_ROWS}"
     )
     while True:
         page = database.live.query(sql, seq)
-        for seq, chunk in page:  # noqa: B007 (the next page starts from the last)
-            yield chunk
+        for seq, *values in page:  # noqa: B007 (the next page starts from the last)
+            yield values
         if len(page) < _PAGE_ROWS:
             return
+
+
+def recent_news(database: Database, shard: int) -> dict[bytes, Plain]:
+    """What the journal says of the last runs of a shard's entries."""
+    news: dict[bytes, Plain] = {}
+    where = f"shard IN ({shard}, {ORPHAN_SHARD})"
+    for progress, records in read(database, "progress, records", where):
+        add_news(news, progress, records)
+    return {id: each for id, each in news.items() if shard_of(id) == shard}
 
 
 def fold(
@@ -131,15 +147,21 @@ def _fold_slice(
             else:
                 gone.setdefault(shard, []).append(id.decode())
     runs.sort(key=getter(RunRow, "id"))  # so that each page of an index is visited once
+    news: dict[bytes, Plain] = {}
+    late: dict[bytes, Plain] = {}
+    for row in fresh:
+        add_news(late if row.shard == ORPHAN_SHARD else news, row.progress, row.records or b"")
     used = metered(row.records for row in fresh)
     with main.writing():
         if dict(main.query(f"{done_sql} {main.for_update}", main.listed(shards))) != done:
             return None
-        main.upsert("progress", kept)
+        main.upsert("progress", with_last_runs(main, kept, news))
         main.insert("runs", runs)
         for shard, ids in gone.items():
             sql = f"DELETE FROM @progress WHERE shard = ? AND id {main.is_listed}"
             main.execute(sql, shard, main.listed(ids))
+        add_late_runs(main, news)
+        add_late_runs(main, late)
         _delete(main, "changes", shards, [seq for seq, left in applied.items() if not left])
         _trim_changes(main, {seq: left for seq, left in applied.items() if left})
         main.upsert("folded", list({row.shard: row.seq for row in fresh}.items()))

@@ -52,6 +52,8 @@ def rewind(changes: dict[int, list[ChangeItem]], rows: dict[bytes, Plain]) -> li
                 continue  # its row was deleted by hand
             elif action == "restore":
                 edits.append(Replay(seq, id, after, "restore", (after, restored(given))))
+            elif action == "failures":  # from a dump
+                edits.append(Replay(seq, id, after, "set_failures", (id, *given)))
             elif action != "put":
                 edits.append(
                     Replay(seq, id, after, "request", (after, action == "backfill", *given))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import NEVER
+from wheelcron._store import last_runs
 from wheelcron._store.drivers.database import Connection
 from wheelcron._store.rows import timetable_of
 
@@ -87,8 +88,11 @@ STEPS = [
             "ALTER TABLE @entries ADD COLUMN anchored SMALLINT NOT NULL DEFAULT 0",
             "ALTER TABLE @entries ADD COLUMN one_shot SMALLINT NOT NULL DEFAULT 0",
             "ALTER TABLE @entries ADD COLUMN pause_reason TEXT NOT NULL DEFAULT ''",
-            "ALTER TABLE @entries ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",  # in a row
-            "CREATE INDEX #entries_failing ON @entries (shard) WHERE failures <> 0",
+            # See last_runs.py.
+            "ALTER TABLE @progress ADD COLUMN last_run {bytes} NOT NULL DEFAULT ''",
+            "ALTER TABLE @progress ADD COLUMN last_success BIGINT NOT NULL DEFAULT 0",
+            "ALTER TABLE @progress ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
+            "CREATE INDEX #progress_failing ON @progress (id) WHERE failures <> 0",
             "ALTER TABLE @entries ADD COLUMN version BIGINT NOT NULL DEFAULT 1",
             "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1",
             # See plans.py. `quotas` is how many rows of `tenants` have one.
@@ -166,7 +170,8 @@ COLUMNS = {
     "entries": "id:text shard:int2 tenant:text args:text schedule:bytea anchored:int2 one_shot:int2"
     " job:text options:text job_group:text paused:int2 since:int8 anchor:int8 due:int8",
     "changes": "shard:int2 items:text",
-    "progress": "shard:int2 id:text since:int8 due:int8 prev:int8 ended:int8 runs:bytea",
+    "progress": "shard:int2 id:text since:int8 due:int8 prev:int8 ended:int8 runs:bytea"
+    " last_run:bytea last_success:int8 failures:int4",
     "runs": "id:text tenant:text scheduled:int8 nonce:int8 started:int8 finished:int8 attempt:int2"
     " outcome:int2 detail:text occurrences:int8 will_retry:int2",
     "folded": "shard:int2 seq:int8",
@@ -197,7 +202,11 @@ def tables_of(*parts: str) -> set[str]:
 def on_conflict_update(table: str) -> str:
     names, size = list(columns_of(table)), _KEY_SIZES.get(table, 1)
     form = f"{{0}} = excluded.{{0}} + @{table}.{{0}}" if table in _TOTALS else "{0} = excluded.{0}"
-    updates = ", ".join(map(form.format, names[size:]))
+    kept = "{0} = CASE length(excluded.last_run) WHEN 0 THEN @progress.{0} ELSE excluded.{0} END"
+    updates = ", ".join(
+        (kept if table == "progress" and name in last_runs.COLUMNS else form).format(name)
+        for name in names[size:]
+    )
     if table == "entries":
         updates += ", version = @entries.version + 1"
     return f"ON CONFLICT ({', '.join(names[:size])}) DO UPDATE SET {updates}"
@@ -248,6 +257,7 @@ def migrate(
                 connection.execute(statement.format_map(types))
     if version == 1 and "main" in parts:
         _describe_schedules(connection)
+        last_runs.take_from_history(connection)
     connection.execute("UPDATE @format SET version = ?", len(STEPS))
 
 

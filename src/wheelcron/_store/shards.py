@@ -6,7 +6,8 @@ from typing import NamedTuple
 from wheelcron._model.rows import Plain
 from wheelcron._store.changes import items_of
 from wheelcron._store.drivers.database import Database
-from wheelcron._store.journal import Digest, JournalRow
+from wheelcron._store.journal import Digest, JournalRow, recent_news
+from wheelcron._store.last_runs import UNCHANGED, StoredLast, latest, stored_in
 from wheelcron._store.rows import ROW
 
 
@@ -50,3 +51,12 @@ def read_shard(
         if seq not in applied
     ]
     return Shard(rows, progress | digest.progress, set(digest.progress), pending, applied, returns)
+
+
+def read_last_runs(
+    database: Database, shard: int, failing: bool = False
+) -> dict[bytes, StoredLast]:
+    """With `failing`, it may leave out the entries that are not."""
+    news = recent_news(database, shard)
+    stored = stored_in(database.main, shard, failing)
+    return stored | {id: latest(stored.get(id, UNCHANGED), each) for id, each in news.items()}

@@ -171,6 +171,7 @@ cdef class Loading:
         cdef uint32_t index = self.table.entries.find(id)
         self.runs.aside.pop(index, None)
         if self.table.find(id):
+            self._forget_runs(index)
             self.engine.halt(index, at, REMOVED)
             self.runs.tidy(index)
         elif index and not entry_at(self.table, index).flags & HANDED_OVER:
@@ -197,6 +198,14 @@ cdef class Loading:
     def cancel(self, bytes id, int64_t at, int64_t nonce, str reason):
         cancel(self.engine, id, at, nonce, reason.encode())
 
+    def set_failures(self, bytes id, int count):
+        self.engine.set_failures(id, count)
+
+    cdef int _forget_runs(self, uint32_t index) except -1:
+        """Has the store forget an entry's last run, though its id may be in use again at once."""
+        self.saving.write_bare(self.table.entries.name(index), 0, NO_TIME, 0)
+        return self.runs.touch(index)
+
     cdef uint32_t _install(self, tuple row) except 0:
         """Sets all that a row holds but `due`. Whatever can fail comes before any change."""
         cdef bytes id = row[STORED_ID], tenant = row[STORED_TENANT], args = row[STORED_ARGUMENTS]
@@ -218,6 +227,8 @@ cdef class Loading:
             held = self.table.timetables.acquire(no_times())
         cdef uint32_t index = self.engine.open(id)
         cdef Entry* entry = entry_at(self.table, index)
+        if is_live(entry) and self.table.tenants.find(tenant) != entry.tenant:
+            self._forget_runs(index)
         self.table.timetables.release(entry.timetable)
         entry.timetable, entry.since, entry.anchor = held, since, anchor
         entry.shard = shard_of_name(id, len(id))

@@ -34,9 +34,9 @@ class Batches:
         self.applied: list[tuple[int, Any]] = []
         self.received: list[int] = []
         self.permits = 0
-        # Lists of changes to entries' streaks of failures, which go apart from the journal.
-        self.streaks_sent = 0
-        self.streaks_due_by = 0.0  # until when a stop waits for them; 0 once they are stored
+        # Lists of the pauses that `pause_after` asks for, which go apart from the journal.
+        self.pauses_sent = 0
+        self.pauses_due_by = 0.0  # until when a stop waits for them; 0 once they are stored
 
     @property
     def has_unsent(self) -> bool:
@@ -85,7 +85,7 @@ class Batches:
             if self._unconfirmed and batch < 0:
                 batch = self._unconfirmed[-1].number
             unstored = bool(self._unconfirmed) and self._unconfirmed[0].number <= batch
-            if (unstored or now < self.streaks_due_by) and now < limit:
+            if (unstored or now < self.pauses_due_by) and now < limit:
                 self._flushes.append((batch, request, limit))
             else:
                 self._emit(("reply", request, None))

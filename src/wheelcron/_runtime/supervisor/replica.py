@@ -132,7 +132,7 @@ class Replica(Coordinator, ToSupervisor):
         if self._persistence.must_reload:
             self._persistence.must_reload = False
             self.on_release(list(self._epochs))  # to load them again; running runs go on
-        self._send_streaks()
+        self._send_pauses()
         if self._batches.has_unsent:
             self._send(*self._saving.export(), {})
         flush_at = self._batches.answer_flushes(now)
@@ -152,7 +152,7 @@ class Replica(Coordinator, ToSupervisor):
 
     def settled(self) -> bool:
         now, batches = self._clock(), self._batches
-        if self._engine.streak_changes or now < batches.streaks_due_by:
+        if self._engine.pause_requests or now < batches.pauses_due_by:
             return False
         return not (batches.has_permits or self._awaits_store(now))
 
@@ -250,13 +250,13 @@ class Replica(Coordinator, ToSupervisor):
             batch = self._batches.seal(progress, number, released, self._clock())
             self._store_process.on_batch(batch)
 
-    def _send_streaks(self) -> None:
-        if changes := self._engine.streak_changes:
-            self._batches.streaks_sent += 1
-            self._batches.streaks_due_by = self._clock() + _LEAVE_SECONDS
-            stamped = [(*change, self._engine.now) for change in changes]
-            self._store_process.on_streaks(self._batches.streaks_sent, stamped)
-            changes.clear()
+    def _send_pauses(self) -> None:
+        if requests := self._engine.pause_requests:
+            self._batches.pauses_sent += 1
+            self._batches.pauses_due_by = self._clock() + _LEAVE_SECONDS
+            stamped = [(*request, self._engine.now) for request in requests]
+            self._store_process.on_pauses(self._batches.pauses_sent, stamped)
+            requests.clear()
 
     def _last_fired(self, shards: Iterable[int]) -> dict[int, int]:
         return {shard: self._loading.get(shard, self._fired_until) for shard in shards}
@@ -324,8 +324,8 @@ class Replica(Coordinator, ToSupervisor):
             self._load(shard, rest.rows, rest.progress, None if rest.returns else living)
             if rest.returns:
                 recover_from(self._engine, {*living, *self._take_returns(rest.returns)}, {shard})
-            for id, failures in rest.streaks:
-                self._engine.set_streak(id, failures)
+            for id, failures in rest.failures:
+                self._engine.set_failures(id, failures)
             self.on_edit(shard, epoch, rest.changes, rest.applied)
             self._intake.inherit(shard, 0)
             del self._loading[shard]
@@ -367,9 +367,9 @@ class Replica(Coordinator, ToSupervisor):
     def on_reading(self, reading: Plain) -> None:
         self._allotments.hear(reading, self._clock())
 
-    def on_streaks_stored(self, number: int) -> None:
-        if number == self._batches.streaks_sent:
-            self._batches.streaks_due_by = 0
+    def on_pauses_stored(self, number: int) -> None:
+        if number == self._batches.pauses_sent:
+            self._batches.pauses_due_by = 0
 
     def on_release(self, shards: list[int]) -> None:
         if not (shards := [shard for shard in shards if shard in self._epochs]):

@@ -28,7 +28,7 @@ _ENDED = (
     " WHERE p.shard = e.shard AND p.id = e.id AND p.since = e.since AND p.ended <> 0)"
 )
 _PAUSE = (
-    f"UPDATE @entries SET paused = 1, due = {NEVER}, failures = 0, pause_reason = ?,"
+    f"UPDATE @entries SET paused = 1, due = {NEVER}, pause_reason = ?,"
     " version = version + 1,"
     " since = CASE WHEN since + 0 >= ? THEN since + 1 ELSE ? END"  # "+ 0" reads damage as 0
 )
@@ -59,7 +59,7 @@ class Editor:
     def update(self, row: NewRow, old: StoredRow, keeps_anchor: bool) -> None:
         """Replaces a locked row whose entry has not ended. It may pass to another tenant."""
         new = self._replaced(row, old, False, may_move=True, keeps_anchor=keeps_anchor)
-        self._write_replaced([new] if new else [], {old.id: (old, False)})
+        self.db.upsert("entries", [values_of(new)] if new else [])
 
     def edit(self, action: str, id: bytes, at: int, reason: str = "") -> bool:
         """Removes, pauses or resumes an entry. False if there is none."""
@@ -157,7 +157,7 @@ class Editor:
             self.changes.add_new(new)
             self.quotas.note_gained(rows)
         updates = [*filter(None, (self._replaced(row, *found[row.id]) for row in existing))]
-        self._write_replaced(updates, found)
+        self.db.upsert("entries", [*map(values_of, updates)])
         return True
 
     def _of_ended_entries(
@@ -179,15 +179,6 @@ class Editor:
             else:
                 refuse_take_over(row.id, _tenant_of(old), row.tenant)
         return over
-
-    def _write_replaced(
-        self, updates: list[StoredRow], found: dict[bytes, tuple[StoredRow, bool]]
-    ) -> None:
-        self.db.upsert("entries", [*map(values_of, updates)])
-        # New times end a streak of failures, as they do in the engine.
-        olds = ((found[row.id], row.since) for row in updates)
-        ended = [old for (old, _), since in olds if old.since != since and _counts_failures(old)]
-        self._for_each(ended, "UPDATE @entries SET failures = 0")
 
     def _are_all_new(self, rows: list[Plain]) -> bool:
         """True if one look shows it: no id lies among those of these sorted rows."""
@@ -258,10 +249,6 @@ class Editor:
                 "retention, so the store cannot tell whether it has run; to run it now, give "
                 "today's time"
             )
-
-
-def _counts_failures(row: StoredRow) -> bool:
-    return type(row.options) is bytes and b'"pause_after"' in row.options
 
 
 def _by_id(rows: list[Plain]) -> dict[bytes, tuple[StoredRow, bool]]:

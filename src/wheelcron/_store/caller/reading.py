@@ -14,7 +14,7 @@ from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron._model.errors import StoreError
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.rows import NEVER, NO_TIME, EntryRow, Plain, Progress, RunRow, StoredRow
-from wheelcron._store import journal
+from wheelcron._store import journal, last_runs
 from wheelcron._store.drivers.database import Database
 from wheelcron._store.rows import ROW, getter, timetable_of, work_of
 from wheelcron._store.schema import ORPHAN_SHARD, columns_of
@@ -27,6 +27,7 @@ _IS_SUSPENDED = "EXISTS (SELECT 1 FROM @tenants t WHERE t.name = e.tenant AND t.
 _DUE = f"CASE WHEN {_IS_SUSPENDED} THEN {NEVER} WHEN p.since = e.since THEN p.due ELSE e.due END"
 _COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
 _COLUMNS += ", ".join(f"e.{name}" for name in ROW.split(", "))
+_COLUMNS += "".join(f", p.{name}" for name in last_runs.COLUMNS)
 _RECENCY = getter(RunRow, "finished", "at", "attempt")
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, ArithmeticError)
 _warn = partial(logging.getLogger("wheelcron").warning, "%s")
@@ -36,24 +37,36 @@ class UnreadableEntryError(StoreError):
     """Its row is there, so it can be replaced or removed."""
 
 
-def recent_progress(database: Database, id: bytes) -> dict[bytes, Plain]:
-    """What the journal holds of one entry."""
-    return _read_journal(database, f"shard = {shard_of(id)}", only={id})
+class Recent(dict[bytes, Plain]):
+    """Entries' progress in the journal; and in `news`, what it says of their last runs."""
+
+    def __init__(self) -> None:
+        self.news: dict[bytes, Plain] = {}
+
+
+def recent_progress(database: Database, *ids: bytes) -> Recent:
+    """What the journal holds of some entries."""
+    shards = ", ".join(map(str, sorted({*map(shard_of, ids), ORPHAN_SHARD})))
+    return _read_journal(database, f"shard IN ({shards})", only={*ids})
 
 
 def _read_journal(
     database: Database, where: str, only: Container[bytes] | None = None, ended: bool = False
-) -> dict[bytes, Plain]:
-    latest: dict[bytes, Plain] = {}
-    for chunk in journal.chunks(database, "progress", where):
+) -> Recent:
+    latest, progress = Recent(), dict[bytes, Plain]()
+    columns = "progress, NULL" if ended else "progress, records"
+    for chunk, records in journal.read(database, columns, where):
         with suppress(ValueError, TypeError):  # the fold reports it
-            read_progress(chunk, latest, only, ended)
+            read_progress(chunk, progress, only, ended)
+        if not ended:
+            last_runs.add_news(latest.news, chunk, records, only)
+    latest.update(progress)
     return latest
 
 
 def select_entries(
     database: Database,
-    recent: dict[bytes, Plain],
+    recent: Recent,
     where: str,
     *parameters: object,
     on_damage: Callable[[str], None] = _warn,
@@ -61,14 +74,16 @@ def select_entries(
     """The entries of JOINED that `where` picks, with their `recent` progress."""
     found = []
     sql = f"SELECT {_COLUMNS} FROM {JOINED} WHERE {where}"
-    for suspended, reason, version, since, due, prev, ended, *columns in database.main.query(
-        sql, *parameters
-    ):
+    for *selected, run, success, failures in database.main.query(sql, *parameters):
+        suspended, reason, version, since, due, prev, ended, *columns = selected
         row = StoredRow._make(columns)
         try:
             if entry := entry_row(
                 row, recent.get(row.id) or (since, due, prev, ended, b""), version
             ):
+                stored, news = (run, success, failures), recent.news.get(row.id)
+                if last := last_runs.last_row(row.id, row.tenant, stored, news):
+                    entry = entry._replace(last=last)
                 if entry.paused and reason:
                     entry = entry._replace(pause_reason=reason.decode(errors="replace"))
                 found.append(entry._replace(next=NEVER) if suspended else entry)
@@ -94,7 +109,7 @@ def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
     return EntryRow(
         NEVER if row.paused else due, row.id, row.tenant, row.schedule, (job, wrappers), options,
         row.arguments, prev if since and prev != NO_TIME else None, bool(row.paused), "",
-        version,
+        version, None,
     )  # fmt: skip
 
 
@@ -138,7 +153,7 @@ def entries(database: Database, tenant: bytes | None, limit: int | None) -> list
 
 def _soonest(
     database: Database, count: int, where: str, parameters: list[str]
-) -> tuple[list[bytes], dict[bytes, Plain]]:
+) -> tuple[list[bytes], Recent]:
     """The ids that are due first, and what the journal holds of them.
 
     The journal only moves an entry later, so most often it is needed for the first few alone.

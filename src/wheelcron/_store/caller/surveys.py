@@ -8,7 +8,7 @@ from typing import Any
 from wheelcron._engine.census import Census
 from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._engine.surveys import ForecastRow, Found, Window, conclude
-from wheelcron._model.rows import NEVER, Plain
+from wheelcron._model.rows import NEVER
 from wheelcron._schedule.recurrence.sharing import shared_form
 from wheelcron._store.caller.reading import IS_LIVE, JOINED, recent_progress, select_entries
 from wheelcron._store.drivers.database import Database
@@ -49,9 +49,7 @@ def search(
         if monotonic() > deadline:
             break
     onward, ids = ids[limit - 1] if len(ids) > limit else reached, ids[:limit]
-    recent: dict[bytes, Plain] = {}
-    for id in ids:
-        recent |= recent_progress(database, id)
+    recent = recent_progress(database, *ids)
     names = main.listed([id.decode() for id in ids])
     return select_entries(database, recent, f"e.id {main.is_listed} ORDER BY e.id", names), onward
 

@@ -24,20 +24,21 @@ from wheelcron._model.tenants import checked_reason
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import source_of, unpack
 from wheelcron._schedule.format_1 import compiles_to, parse_format_1
-from wheelcron._store.caller import tenant_lines
+from wheelcron._store.caller import last_lines, tenant_lines
 from wheelcron._store.caller.backend import StoreBackend
 from wheelcron._store.caller.editing import CHUNK, Editor, stored_row, values_of
 from wheelcron._store.changes import plain, read_items, restored
 from wheelcron._store.drivers.database import Database, in_chunks
+from wheelcron._store.last_runs import StoredLast
 from wheelcron._store.replay import Return, read_return
 from wheelcron._store.rows import by_id, read_options, timetable_of, work_of
-from wheelcron._store.shards import read_shard
+from wheelcron._store.shards import read_last_runs, read_shard
 
 _DURATIONS = {name for name, option in OPTIONS.items() if option.kind.unit == "seconds"}
 _INSTANTS = {name for name, option in OPTIONS.items() if option.kind.unit == "datetime"}
 _FIELDS = {"id", "tenant", "schedule", "tz", "compiled", "job", "args", "kwargs", "options"}
 _FIELDS |= {"group", "paused", "anchor", "next", "prev", "ended", "unfinished", "requests"}
-_FIELDS |= {"format", "pause_reason", "version"}
+_FIELDS |= {"format", "pause_reason", "last_run", "last_success", "failures", "version"}
 _FORMAT = 2
 _REQUESTS = {"run": 0, "backfill": 0, "cancel": 1}  # how many texts follow the two numbers
 _NO_PROGRESS = Progress(since=0, due=0, prev=NO_TIME, ended=0, runs=b"")
@@ -53,6 +54,7 @@ class _Line(NamedTuple):
     anchor: int
     progress: Progress
     requests: list[Plain]
+    last: StoredLast
     version: int
 
 
@@ -125,7 +127,7 @@ def _dump_shard(database: Database, shard: int, now: int) -> Iterator[str]:
         except _MISTAKES as error:
             _refuse(f"a returned run cannot be read ({error}); start a replica to clear it")
     sql = "SELECT id, pause_reason FROM @entries WHERE shard = ? AND paused = 1"
-    reasons = dict(database.main.query(sql, shard))
+    reasons, last = dict(database.main.query(sql, shard)), read_last_runs(database, shard)
     sql = "SELECT id, version FROM @entries WHERE shard = ? AND version <> 1"
     versions = dict(database.main.query(sql, shard))
     for id in sorted(rows):
@@ -136,6 +138,8 @@ def _dump_shard(database: Database, shard: int, now: int) -> Iterator[str]:
                 fields["pause_reason"] = reasons[id].decode()
             if id in versions:
                 fields["version"] = int(versions[id])
+            if id in last:
+                fields |= last_lines.fields_of(id, row.tenant, last[id])
             yield json.dumps(fields)
         except _MISTAKES as error:
             _refuse(f"entry {id!r} cannot be read ({error}); remove it or add it again")
@@ -273,7 +277,8 @@ def _read_line(fields: Any, make_row: MakeRow, default_tz: str, at: int) -> _Lin
     reason = checked_reason(fields.get("pause_reason"))
     progress = Progress(at, due, prev, ended, runs)
     edition = whole_number("version", fields.get("version", 1), 1, 2**53)
-    return _Line(row, paused, reason, anchor, progress, requests, edition)
+    last = last_lines.read(fields, row.tenant)
+    return _Line(row, paused, reason, anchor, progress, requests, last, edition)
 
 
 def _read_request(request: Any) -> Plain:
@@ -296,7 +301,7 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
     # Readers see this progress at once. A running owner learns of it through the change.
     # An entry that was removed may have progress that its owner has yet to account for.
     db = editor.db
-    states = {n.row.id: (shard_of(n.row.id), n.row.id.decode(), *n.progress) for n in new}
+    states = {n.row.id: (shard_of(n.row.id), n.row.id.decode(), *n.progress, *n.last) for n in new}
     for (id,) in db.query(
         f"SELECT p.id FROM @entries e CROSS JOIN @progress p WHERE e.id {db.is_listed}"
         " AND p.shard = e.shard AND p.id = e.id",
@@ -307,6 +312,9 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
     editor.quotas.note_gained(line.row for line in new if not line.progress.ended)
     for line in new:
         editor.changes.add("restore", line.row.id, None, *map(plain, line.progress))
+        if line.last.failures:
+            for row, _ in editor.lock([line.row.id.decode()]).values():
+                editor.changes.add("failures", row.id, row, line.last.failures)
         for action, *arguments in line.requests:
             if action == "cancel":
                 editor.cancel(line.row.id, *arguments)

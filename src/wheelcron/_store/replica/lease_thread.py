@@ -99,8 +99,8 @@ class LeaseThread(ToStoreProcess):
     def on_active_runs(self, roll_call: int, runs: list[Plain], tenants: list[Plain]) -> None:
         self._answer = roll_call, runs, tenants
 
-    def on_streaks(self, number: int, changes: list[Plain]) -> None:
-        self._loader.streaks.inbox.append((number, changes))
+    def on_pauses(self, number: int, requests: list[Plain]) -> None:
+        self._loader.pauses.inbox.append((number, requests))
 
     def on_batch(self, batch: Plain) -> None:
         self._batches.append(JournalBatch._make(batch))

@@ -13,10 +13,10 @@ from wheelcron._store.drivers.database import Connection, Database, in_chunks
 from wheelcron._store.replay import Replay, read_return, rewind, stand_in, still_to_apply
 from wheelcron._store.replica.clock_steps import reopenings
 from wheelcron._store.replica.messages import LastLoad, ToSupervisor
+from wheelcron._store.replica.pauses import PauseWriter
 from wheelcron._store.replica.plan_follower import PlanFollower
-from wheelcron._store.replica.streaks import StreakWriter, stored_streaks
 from wheelcron._store.rows import ROW, by_id, getter, id_of, read_options, since_of
-from wheelcron._store.shards import read_shard
+from wheelcron._store.shards import read_last_runs, read_shard
 
 _SLICE = 2000
 _SHARDS_AT_ONCE = 20
@@ -82,7 +82,7 @@ class Loader:
         self.wanted: dict[int, int] = {}  # shard: epoch; replaced whole, by another thread
         self.loaded: dict[int, int] = {}
         self.folded: tuple[int, dict[int, int]] = 0, {}  # up to this batch, in these epochs
-        self.streaks = StreakWriter(supervisor)
+        self.pauses = PauseWriter(supervisor)
         self._plans = PlanFollower(supervisor)
         self._told_folded = 0
         self._supervisor = supervisor
@@ -98,7 +98,7 @@ class Loader:
             # It goes from this thread, so that every edit sent after it was read after the fold.
             self._supervisor.on_folded(batch)
             self._told_folded = batch
-        self.streaks.write(database)
+        self.pauses.write(database)
         missing = next((shard for shard in wanted if shard not in self.loaded), None)
         if missing is not None:
             self._load(database, missing, wanted[missing])
@@ -108,7 +108,8 @@ class Loader:
 
     def _load(self, database: Database, shard: int, epoch: int) -> None:
         stored = read_shard(database, shard, self._supervisor.on_note)
-        streaks = stored_streaks(database.main, shard)
+        counts = read_last_runs(database, shard, failing=True)
+        failures = [(id, last.failures) for id, last in counts.items() if last.failures > 0]
         if not self.loaded:
             self._plans.start_afresh()
         self._plans.follow(database.main)
@@ -133,7 +134,7 @@ class Loader:
         changes, applied = self._postponed[shard].sift(edits, items)
         states = [progress.get(id_of(row)) for row in last]
         rest = LastLoad(
-            last, states, stored.returns, [*map(tuple, reopen), *changes], applied, streaks
+            last, states, stored.returns, [*map(tuple, reopen), *changes], applied, failures
         )
         self._supervisor.on_loaded(shard, epoch, tuple(rest))
         self._sent[shard] = stored.applied.union(items)

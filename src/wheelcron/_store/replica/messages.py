@@ -31,7 +31,7 @@ class ToStoreProcess(Protocol):
         """`aborts` are runs of its entries that their last owners must stop."""
 
     def on_active_runs(self, roll_call: int, runs: list[Plain], tenants: list[Plain]) -> None: ...
-    def on_streaks(self, number: int, changes: list[Plain]) -> None: ...
+    def on_pauses(self, number: int, requests: list[Plain]) -> None: ...
     def on_batch(self, batch: Plain) -> None: ...
     def on_succeed(self, unfinished_runs: list[Plain]) -> None: ...
     def on_rejoin(self) -> None: ...
@@ -50,7 +50,7 @@ class ToSupervisor(Protocol):
     def on_plans(self, tenants: list[Plain], throttles: list[Plain], revision: int) -> None:
         """Names, each with a TenantState or a Throttle. All up to `revision` has now been sent."""
 
-    def on_streaks_stored(self, number: int) -> None: ...
+    def on_pauses_stored(self, number: int) -> None: ...
     def on_limits_change(self, revisions: list[tuple[GateKey, int]]) -> None:
         """It comes before `on_plans` brings these gates' settings, once the store has a limit."""
 
@@ -79,7 +79,7 @@ class LastLoad(NamedTuple):
     returns: list[tuple[int, bytes]]  # seq and run
     changes: list[Plain]
     applied: list[Any]
-    streaks: list[tuple[bytes, int]]  # of any of the shard's entries: its failures in a row
+    failures: list[tuple[bytes, int]]  # of any of the shard's entries: its failures in a row
 
 
 class Messenger:
