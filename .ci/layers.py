@@ -14,7 +14,7 @@ from pathlib import Path
 # From the top down. Folders on one line do not import each other.
 LAYERS = """
     __main__
-    _cli _integrations
+    _cli _integrations sentry
     web
     export
     testing

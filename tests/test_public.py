@@ -21,6 +21,7 @@ PUBLIC = {
         current discover parse
     """,
     "wheelcron.export": "Project Trigger",
+    "wheelcron.sentry": "check_in",
     "wheelcron.testing": "FakeScheduler make_context",
     "wheelcron.web": "dashboard triggers",
 }

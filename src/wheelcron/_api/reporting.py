@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from itertools import chain
-from typing import Any
 
 from wheelcron._api.views import run_from
 from wheelcron._engine.ledger import pieces, rows, select
@@ -67,21 +66,3 @@ def _describe(run: Run) -> str:
     if not detail:
         return text
     return f"{text}\n{detail}" if "\n" in detail else f"{text}: {detail}"
-
-
-def relay(fields: dict[str, Any], handled: list[tuple[str, str]]) -> None:
-    """Gives a worker's record to this process's handlers, but for those it met in the worker."""
-    record = logging.makeLogRecord(fields)
-    first = logging.getLogger(record.name)
-    if not first.isEnabledFor(record.levelno):
-        return
-    if not handled:
-        first.handle(record)
-        return
-    logger: logging.Logger | None = first
-    while logger:
-        for handler in logger.handlers:
-            is_new = (logger.name, type(handler).__name__) not in handled
-            if is_new and record.levelno >= handler.level:
-                handler.handle(record)
-        logger = logger.parent if logger.propagate else None

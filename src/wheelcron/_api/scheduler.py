@@ -89,6 +89,7 @@ class Scheduler(Handle):
             Service(settings, specs, backend or MemoryBackend(session), now_ms, session)
         )
         self._service.store, self._service.session = self._store, session
+        session.observers.find_entry = self.entry
         if self._store and not in_worker():
             self._store.prepare(settings["retention"])
 

@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._api.link import SupervisorLink
 from wheelcron._api.mailbox import Mailbox
-from wheelcron._api.reporting import Reporter, logged_outcomes, logger_levels, relay
+from wheelcron._api.observers.hub import Observers, observed_outcomes
+from wheelcron._api.reporting import Reporter, logged_outcomes, logger_levels
 from wheelcron._api.subscribers import Subscribers
 from wheelcron._engine.history import PlacedChunk, search
 from wheelcron._engine.ledger import select
@@ -30,7 +31,7 @@ _log = logging.getLogger("wheelcron")
 _PATIENCE_SECONDS = 5  # for jobs at the interpreter's exit, and for subscribers at a stop
 # A wrapper such as `uv run` or `timeout` passes on a signal that the whole group has had already.
 _ECHO_SECONDS = 0.5
-_RECORD_BYTES = 1000  # roughly, of a log record without its text
+_RECORD_BYTES = 1000  # roughly, of a log record
 _KILL_SECONDS = 10  # past a stop's timeout, for a supervisor that does not answer
 
 
@@ -44,6 +45,7 @@ class SupervisorSession:
         self._settings = settings
         self._revives = revives
         self._reporter = Reporter()
+        self.observers = Observers()
         self._link = self._new_link()
         self._is_started = self._firing = False
         self._signalled_at: float | None = None
@@ -205,8 +207,8 @@ class SupervisorSession:
         match message:
             case "records", chunk:
                 self.subscribers.deliver(chunk)
-                chunk, count = select(chunk, logged_outcomes())
-                if count and not log.put(partial(self._reporter.report, chunk), len(chunk)):
+                chunk, count = select(chunk, logged_outcomes() | observed_outcomes())
+                if count and not log.put(partial(self._report, chunk), len(chunk)):
                     self._dropped += count
             case "refill", requests:
                 self._mailboxes["schedules"].put(partial(self.custom.answer, requests), 0)
@@ -214,11 +216,16 @@ class SupervisorSession:
                 self._kill_at = max(self._kill_at, monotonic() + seconds + _KILL_SECONDS)
             case "stopped", stats, history:
                 self._last_stats, self._last_history = stats, history
-            case "log", fields, handled:
-                size = _RECORD_BYTES + len(fields["msg"])
-                self._dropped += not log.put(partial(relay, fields, handled), size)
+            case "log", receiver, payload:
+                take = partial(self.observers.take, receiver, payload)
+                self._dropped += not log.put(take, len(payload))
             case "note", level, text:
                 self._dropped += not log.put(partial(_log.log, level, "%s", text), _RECORD_BYTES)
+
+    def _report(self, chunk: bytes) -> None:
+        with self.observers.without_sentry_events():
+            self._reporter.report(chunk)
+        self.observers.report(chunk)
 
     def _each_second(self) -> None:
         self._reporter.summarise()
@@ -235,7 +242,7 @@ class SupervisorSession:
         if self._link.closed:
             return
         with self._watch_lock:
-            outcomes = self.subscribers.outcomes | logged_outcomes()
+            outcomes = self.subscribers.outcomes | logged_outcomes() | observed_outcomes()
             watching = ("watch", outcomes, _log.isEnabledFor(logging.DEBUG), logger_levels())
             if watching != self._watching:
                 self._watching = watching

@@ -12,6 +12,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from wheelcron._jobs.context import current
+from wheelcron._jobs.exceptions import jobs_frames
 from wheelcron._model.errors import JobError
 from wheelcron._model.quoting import quoted
 
@@ -93,10 +94,7 @@ async def see_through(awaitable: Awaitable[object]) -> None:
 
 def describe_failure(error: BaseException) -> bytes:
     """The traceback from the job's own first frame on, cut in the middle if it is very long."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("wheelcron."):
-        frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    text = "".join(traceback.format_exception(type(error), error, jobs_frames(error))).rstrip()
     if type(error) is NameError and _was_raised_in_copy(error):
         text += "\nThis function was copied at `add`, with the globals that were defined by then."
     if len(text) > _LONGEST_FAILURE:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import socket
 import stat
 import sys
@@ -11,12 +12,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from wheelcron._runtime.host import name_of_descriptor, thread_ids
 from wheelcron._runtime.worker.hooks import Carried, set_up_library
 
 _ADVICE = "Do that in the context= factory or on first use, or leave the module out of preload="
+_RESTARTS_ITSELF = re.compile(r"'(Otel|sentry[.-])")  # after a fork; by a thread's quoted name
 
 
 class Descriptor(NamedTuple):
@@ -112,7 +115,9 @@ def _describe_threads(threads: Origins) -> Iterator[str]:
             os.waitpid(pid, 0)
     names = {thread.native_id: repr(thread.name) for thread in threading.enumerate()}
     for module, ids in threads.by_module().items():
-        started = ", ".join(sorted({names.get(id, "a native thread") for id in ids}))
+        found = {names.get(id, "a native thread") for id in ids}
+        if not (started := ", ".join(sorted(filterfalse(_RESTARTS_ITSELF.match, found)))):
+            continue
         yield (
             f"preload: importing {module!r} started a thread ({started}). Workers are forked "
             f"without it, and a lock that it holds at that moment stays locked. {_ADVICE}"

@@ -20,6 +20,10 @@ Carried: TypeAlias = dict[str, Any]
 # None, and `set_up(captured)`, which the template runs before `preload=`, in this order.
 _CARRIERS: dict[str, str] = {
     "django.conf": "wheelcron._runtime.worker.django_setup",
+    "sentry_sdk": "wheelcron._runtime.worker.observers.sentry_events",
+    "opentelemetry.sdk.trace": "wheelcron._runtime.worker.observers.span_forwarding",
+    "loguru": "wheelcron._runtime.worker.observers.loguru_sink",
+    "structlog": "wheelcron._runtime.worker.observers.structlog_setup",
 }
 
 run_hooks: list[RunHook] = []  # the last goes outermost

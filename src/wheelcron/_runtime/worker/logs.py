@@ -1,14 +1,18 @@
 """Sends a worker's log records to the caller, tagged with the run that wrote them."""
 
 import logging
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from wheelcron._jobs.context import find_context, tags_of
-from wheelcron._model.rows import Message
+from wheelcron._jobs.portable import portable
 from wheelcron._runtime.worker.job_threads import shield
+from wheelcron._runtime.worker.outlet import send_to_caller, surroundings
 
-_LONGEST_TEXT = 64 * 1024
+_LONGEST_TEMPLATED = 4096
+# For other logging libraries. Each is told whether a job has just been imported.
+attach_hooks: list[Callable[[bool], None]] = []
 _set_here: set[str] = set()
 
 
@@ -22,31 +26,24 @@ def set_levels(levels: dict[str, int]) -> None:
 
 
 class Forwarder(logging.Handler):
-    def __init__(self, send: Callable[[Message], bool]) -> None:
-        super().__init__()
-        self._send = send
-
-    def attach(self) -> None:
+    def attach(self, has_job: bool = False) -> None:
         """Call it again after the user's set-up code: `dictConfig` clears the root's handlers."""
         logging.root.addHandler(self)
+        for hook in attach_hooks:
+            hook(has_job)
 
     def handle(self, record: logging.LogRecord) -> bool:
-        with shield:  # an interrupt must not leave half a message, or the lock held
+        with shield:  # an interrupt must not leave the lock held
             return super().handle(record)
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
             if record.exc_info and not record.exc_text:
                 record.exc_text = logging.Formatter().formatException(record.exc_info)
-            fields = {
-                **tags_of(find_context()),
-                **vars(record),
-                "msg": record.getMessage(),
-                "args": None,
-                "exc_info": None,
-            }
-            sent = self._send(("log", _plain(fields), self._other_handlers(record.name)))
-            if not sent and logging.lastResort:
+            _, error, _ = record.exc_info or (None, None, None)
+            fields = portable({**tags_of(find_context()), **vars(record), **_message_of(record)})
+            around, handled = surroundings(record.levelno, error), self._other_handlers(record.name)
+            if not send_to_caller("logging", around, fields, handled) and logging.lastResort:
                 logging.lastResort.handle(record)
         except Exception:
             self.handleError(record)
@@ -61,12 +58,15 @@ class Forwarder(logging.Handler):
         return found
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
-    if value is None or type(value) in (bool, int, float):
-        return value
-    if type(value) is dict and depth < 5:
-        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
-    if type(value) in (list, tuple) and depth < 5:
-        return [_plain(item, depth + 1) for item in value]
-    text = "".join(str(value))
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + " [cut]"
+def _message_of(record: logging.LogRecord) -> dict[str, Any]:
+    """`msg` and `args` as they are, if the caller would make the same of them; else the text."""
+    if isinstance(record.msg, dict) and not record.args:
+        # By this, structlog means the exception that is being handled as the record is formatted.
+        current = {"exc_info": sys.exception()} if record.msg.get("exc_info") is True else {}
+        return {"msg": {**record.msg, **current}}
+    text = record.getMessage()
+    if type(record.args) is tuple and len(text) < _LONGEST_TEMPLATED:
+        parts = record.msg, *record.args
+        if all(type(part) in (str, int, float) for part in parts):
+            return {}
+    return {"msg": text, "args": None}

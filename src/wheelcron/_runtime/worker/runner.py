@@ -32,6 +32,8 @@ from wheelcron._runtime.worker.hooks import with_hooks
 from wheelcron._runtime.worker.job_threads import JobThread
 from wheelcron._runtime.worker.lifeline import has_children
 from wheelcron._runtime.worker.logs import Forwarder
+from wheelcron._runtime.worker.observers.watching import observed
+from wheelcron._runtime.worker.outlet import Outlet
 from wheelcron._runtime.worker.programs import has_programs
 from wheelcron._runtime.worker.ticket import Ticket, Tickets
 
@@ -64,7 +66,8 @@ class JobRunner:
         self.baseline = baseline
         self.guard = baseline.guard
         self.main = JobThread(self.guard)
-        self.logs = Forwarder(self.send)
+        self.logs = Forwarder()
+        Outlet.send = self.send
         self.app: Any = None
         self.wrappers: list[Callable[..., Any]] = []
         self.calls: dict[int, Callable[..., Any]] = {}
@@ -228,8 +231,8 @@ class JobRunner:
         wrappers = [*self.wrappers, *wrappers]
         with self.baseline.adopting() if wrappers else nullcontext():
             call, awaits = assemble(job, wrappers, takes_context, self._aliases)
-        call = with_hooks(call, awaits)
-        self.logs.attach()
+        call = observed(with_hooks(call, awaits), spec.name)
+        self.logs.attach(has_job=True)
         if awaits:
             self.awaited.add(serial)
         self.calls[serial] = call

@@ -1,0 +1,1 @@
+"""The caller's side of what workers send for logging, Sentry and OpenTelemetry."""
