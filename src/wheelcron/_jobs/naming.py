@@ -16,6 +16,7 @@ from typing import Any
 
 from wheelcron._jobs.copying import copy_of, is_importable
 from wheelcron._jobs.loading import is_async, resolve
+from wheelcron._jobs.task_queues import place_of_task, refuse_bare_task
 from wheelcron._model.errors import JobError, OptionError
 from wheelcron._model.quoting import quoted, shortened
 from wheelcron._model.rows import JobSpec
@@ -56,16 +57,18 @@ class JobPacker:
     def refer(self, what: str, given: Any) -> Any:
         """Its import path if it has one, and otherwise the callable itself."""
         function = self.find(what, given)
+        refuse_bare_task(function)
         if isinstance(given, str):
             path = _tidied(given)
             module = self._aliases.get(path, path).partition(":")[0]
             if function is None or is_importable(module):
                 return path
-        module, name = _home_of(function), getattr(function, "__qualname__", "")
+        task = place_of_task(function)  # a copy of one would lack its broker
+        module, name = task or (_home_of(function), getattr(function, "__qualname__", ""))
         if module in sys.modules and _lookup(sys.modules[module], name) == function:
             if is_importable(module):
                 return f"{module}:{name}"
-            if self._stored and (script := _script_name(module)):
+            if (self._stored or task) and (script := script_name(module)):
                 return f"{script}:{name}"
         if self._stored:
             raise JobError(
@@ -158,6 +161,8 @@ def name_of(ref: Any) -> str:
     if isinstance(ref, str):
         return _tidied(ref)
     ref = _inside(ref)
+    if task := place_of_task(ref):
+        return ":".join(task)
     return f"{_home_of(ref)}:{getattr(ref, '__qualname__', type(ref).__qualname__)}"
 
 
@@ -179,7 +184,7 @@ def _lookup(module: object, name: str) -> object:
     return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
 
 
-def _script_name(module: str) -> str | None:
+def script_name(module: str) -> str | None:
     """The name under which a worker can import the running script."""
     script = sys.modules[module]
     if module not in ("__main__", "__mp_main__") or not getattr(script, "__file__", None):
