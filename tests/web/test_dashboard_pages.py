@@ -121,6 +121,22 @@ def test_an_entry_shows_its_schedule_and_coming_times(deployment, serve):
     assert "None while it is paused" in read(http, "entry", id=AWKWARD)
 
 
+def test_an_entrys_page_shows_its_last_run_and_hides_its_result(serve):
+    fake = FakeScheduler(NOW)
+    fake.add("@hourly", lambda: {"note": "<i>s3cret\ud800"}, id="a", keep_result=True)
+    http = serve(fake)
+    assert "Last run none" in read(http, "entry", id="a")
+    fake.advance(3600)
+    assert re.search(
+        "Last run ok 2030-01-01 01:00.* Its result hidden", read(http, "entry", id="a")
+    )
+    assert '{"note": "<i>s3cret' in read(serve(fake, show_arguments=True), "entry", id="a")
+    fake.update("a", job=fail)
+    fake.advance(7200)
+    shown = "Last run error .* no luck.* Last success 2030-01-01 01:00.* Failures in a row 2"
+    assert re.search(shown, read(http, "entry", id="a"))
+
+
 def test_a_store_forecasts_as_an_engine_does(store):
     hour = timedelta(hours=1)
     schedules = ["0 9 * * *", "H/7 * * * *", "@every 7m", ["@every 1h", "5 5 * * *"], FAR + hour]

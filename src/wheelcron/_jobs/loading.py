@@ -83,13 +83,14 @@ def refuse_unrun(result: object) -> None:
         raise JobError(f"{result.__qualname__} has a yield, so calling it ran none of its code")
 
 
-async def see_through(awaitable: Awaitable[object]) -> None:
+async def see_through(awaitable: Awaitable[object]) -> object:
     """Awaits a job's result, and any coroutine that a wrapper returned instead of awaiting."""
     result = await awaitable
     while type(result) is CoroutineType:
         result = await result
     if result is not None:
         refuse_unrun(result)
+    return result
 
 
 def describe_failure(error: BaseException) -> bytes:

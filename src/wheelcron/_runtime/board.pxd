@@ -38,6 +38,7 @@ cdef struct Slot:
     uint8_t reason  # a place in REASONS of _jobs/stopping.py
     uint8_t insists  # a task has not been cancelled in time, so it is to be interrupted
     uint8_t noticed  # the worker has interrupted or cancelled it
+    uint8_t has_result  # a message has what its job returned
     uint8_t dumped  # its stack is in the board's `stacks`
 
 cdef struct Header:
@@ -66,6 +67,7 @@ cdef packed struct Offer:
     uint16_t attempt
     uint8_t default_timeout  # its entry has no timeout of its own
     uint8_t isolated  # it must not share the process, even if its job turns out to be async
+    uint8_t keeps_result
 
 cdef enum:
     STACKS_SIZE = 256 * 1024

@@ -22,10 +22,14 @@ from wheelcron._jobs.loading import refuse_unrun, resolve, see_through
 from wheelcron._jobs.stopping import TIMED_OUT, describe_stack, stop_text, with_stack
 from wheelcron._model.errors import Interrupted, SchedulerError
 from wheelcron._model.options import JobRef, options_of
+from wheelcron._model.results import pack_result, why_not_kept
 from wheelcron._model.rows import EntryRow, JobSpec
+from wheelcron._model.times import key_of
 from wheelcron._runtime.worker.endings import ending_of
 from wheelcron.testing.event_loop import EventLoop
 from wheelcron.testing.references import References
+
+_log = logging.getLogger("wheelcron")
 
 
 class _Killed(BaseException):
@@ -97,9 +101,13 @@ class LocalRunner:
             result = context.run(call, *args, **kwargs)
             if isawaitable(result):
                 attempt.is_async = True
-                context.run(self._loop.complete, see_through(result))
+                result = context.run(self._loop.complete, see_through(result))
             else:
                 refuse_unrun(result)
+            if options.keep_result and result is not None and attempt.outcome == OK:
+                attempt.text = pack_result(result)
+                if reason := why_not_kept(attempt.text):
+                    _log.warning("run %r: %s", key_of(row.id.decode(), at, nonce), reason)
         except BaseException as error:
             if attempt.outcome == OK:
                 attempt.outcome, attempt.text = ending_of(failure, error)

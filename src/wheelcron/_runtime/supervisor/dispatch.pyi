@@ -22,6 +22,7 @@ class StartedRun(NamedTuple):
 class Dispatcher(Board):
     busy: int
     failures: dict[int, tuple[int, bytes]]
+    results: dict[int, bytes]
     finished: int
     pace: float
     ended_at: float

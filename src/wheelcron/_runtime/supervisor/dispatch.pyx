@@ -10,6 +10,7 @@ cimport cython
 
 from wheelcron._runtime.board cimport *
 from wheelcron._engine.engine cimport Engine
+from wheelcron._engine.last_runs cimport brief_at
 from wheelcron._engine.ledger cimport OK
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport (
@@ -57,7 +58,7 @@ cdef class Dispatcher(Board):
     cdef Buffer batch
     cdef dict known
     cdef Py_ssize_t known_bytes
-    cdef readonly dict failures
+    cdef readonly dict failures, results  # by ticket
     cdef readonly int64_t finished
     cdef readonly double pace  # seconds per run, lately
     cdef readonly double ended_at  # when, by time.monotonic, a harvest last found a run ended
@@ -80,7 +81,7 @@ cdef class Dispatcher(Board):
         self.engine = engine
         self.batch = Buffer()
         self.known = {}
-        self.failures = {}
+        self.failures, self.results = {}, {}
         self._deadline, self.review_at = NEVER, INFINITY
 
     def __dealloc__(self):
@@ -178,6 +179,7 @@ cdef class Dispatcher(Board):
                 policy_of(self.engine.table, entry).timeout,
                 flight.slot, entry.args_size, entry.id.size, tenant.name.size, run.attempt, False,
                 is_isolated(self.engine.table, entry),
+                policy_of(self.engine.table, entry).keep_result,
             )
             if offer.timeout < 0:
                 offer.timeout, offer.default_timeout = self.engine.default_timeout, True
@@ -186,7 +188,7 @@ cdef class Dispatcher(Board):
                 offer.default_timeout, False,
             )
             slot = &self.slots[flight.slot]
-            slot.insists = slot.noticed = slot.dumped = False
+            slot.insists = slot.noticed = slot.dumped = slot.has_result = False
             write_shared(&slot.state, self.tickets + OFFERED)
             self.busy += 1
             self.unstarted += 1
@@ -216,7 +218,7 @@ cdef class Dispatcher(Board):
             flight = &self.flights[place]
             slot = &self.slots[flight.slot]
             phase = self._phase(flight)
-            if phase == SUCCEEDED:
+            if phase == SUCCEEDED and (not slot.has_result or flight.ticket in self.results):
                 self._fetch_ahead(place)
                 self._finish(flight, OK, slot.finished, b"")
             elif phase == FAILED and flight.ticket in self.failures:
@@ -385,6 +387,7 @@ cdef class Dispatcher(Board):
             run = run_at(self.engine.table, self.flights[place + 16].run)
             fetch_entry(self.engine.table, run)
             prefetch(tenant_at(self.engine.table, run.tenant))
+            prefetch(brief_at(self.engine.table.last_runs, run.entry))
             fetch_line(self.engine.table, run.line)
         if place + 8 < self.busy:
             fetch_names(self.engine.table, run_at(self.engine.table, self.flights[place + 8].run))
@@ -410,6 +413,9 @@ cdef class Dispatcher(Board):
         cdef Slot* slot = &self.slots[flight.slot]
         cdef int64_t spent = max(finished - slot.started, 0)
         self.finished += 1
+        if slot.has_result:
+            result = self.results.pop(flight.ticket, b"")
+            text = result if outcome == OK else text
         if flight.is_recorded:
             self.lingering -= 1
             return self.engine.give_back(flight.run)

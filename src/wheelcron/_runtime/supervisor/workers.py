@@ -108,6 +108,8 @@ class Worker:
         match message:
             case ("failure", ticket, outcome, text):
                 self.stopper.note_failure(ticket, outcome, text)
+            case ("result", ticket, text):
+                self.board.results[ticket] = text
             case ("stack", ticket, stack):
                 self.stopper.note_stack(ticket, stack)
             case ("log" | "note", *_):

@@ -22,7 +22,9 @@ from wheelcron._jobs.context import JobContext, Running, build_context
 from wheelcron._jobs.loading import assemble, code_changed_since, describe_failure, refuse_unrun
 from wheelcron._jobs.quick_arguments import scalars_of
 from wheelcron._model.errors import Interrupted
+from wheelcron._model.results import pack_result, why_not_kept
 from wheelcron._model.rows import JobSpec, Message, Plain
+from wheelcron._model.times import key_of
 from wheelcron._runtime.channel import Channel
 from wheelcron._runtime.host import resident_bytes
 from wheelcron._runtime.processes import restore_signals
@@ -200,6 +202,8 @@ class JobRunner:
                 result = thread.call(call, args, kwargs)
             if result is not None and not isawaitable(result):
                 refuse_unrun(result)
+                if thread.ticket.keeps_result:
+                    self.keep_result(thread.ticket, result)
                 result = None
         except Declined:
             raise
@@ -208,6 +212,15 @@ class JobRunner:
         if self.guard.forked:
             end_fork(None)
         return result
+
+    def keep_result(self, ticket: Ticket, value: object) -> None:
+        """It is sent before the run ends, so that this worker's death cannot part the two."""
+        text = pack_result(value)
+        if self.send(("result", ticket.number, text)):
+            ticket.announce_result()
+            if reason := why_not_kept(text):
+                id, _, at, nonce, _ = ticket.identity()
+                self.send(("note", logging.WARNING, f"run {key_of(id, at, nonce)!r}: {reason}"))
 
     def load(self, ticket: Ticket) -> Callable[..., Any]:
         with self._loading.setdefault(ticket.job, threading.Lock()):  # wrappers are applied once

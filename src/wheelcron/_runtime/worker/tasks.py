@@ -143,7 +143,8 @@ class Tasks:
             self._ring_soon()
 
     async def _perform(self, ticket: Ticket, begun: Awaitable[Any] | None) -> Failure | None:
-        outcome, result = NOT_LOADED, begun
+        outcome = NOT_LOADED
+        result: object = begun
         try:
             if begun is None:
                 call = self._runner.calls.get(ticket.job) or self._runner.load(ticket)
@@ -153,7 +154,7 @@ class Tasks:
             if begun is None:
                 result = call(*args, **kwargs)
             if isawaitable(result):
-                await see_through(result)
+                result = await see_through(result)
             else:
                 refuse_unrun(result)
         except BaseException as error:
@@ -163,6 +164,8 @@ class Tasks:
         self._in_job.discard(ticket.number)
         if self._guard.forked:
             end_fork(None)
+        if result is not None and ticket.keeps_result:
+            self._runner.keep_result(ticket, result)
         return None
 
     def _track_call(

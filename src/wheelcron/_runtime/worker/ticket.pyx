@@ -77,6 +77,10 @@ cdef class Ticket:
         return self.offer.isolated != 0
 
     @property
+    def keeps_result(self):
+        return self.offer.keeps_result != 0
+
+    @property
     def args(self):
         return self._args()
 
@@ -115,6 +119,10 @@ cdef class Ticket:
     def decline(self):
         """Undoes the start of a run whose job was never called, so that it can be taken back."""
         return self._swap(OFFERED)
+
+    def announce_result(self):
+        """Has the supervisor wait for the message with this run's result."""
+        self.slot.has_result = True
 
     def succeed(self):
         """False if the supervisor has told it to stop, in which case `fail` must end it."""

@@ -1,5 +1,6 @@
 """What each page shows. A page takes its query, and gives a template's name and values."""
 
+import json
 from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import partial
@@ -135,6 +136,7 @@ class Pages:
                 "overdue": entry.next and entry.next < self._source.now() - _OVERDUE,
                 "coming": self._coming(row, entry),
                 "arguments": self._arguments(row) if self._show_arguments else None,
+                "result": self._result(entry.last_run),
             }
         return "entry", values
 
@@ -179,6 +181,13 @@ class Pages:
             text = ", ".join([*map(repr, entry.args), *named])
         except Exception as error:  # loading and showing them both run the user's code
             return f"they cannot be shown: {type(error).__name__}"
+        return text[:_LONGEST_ARGUMENTS] + "…" * (len(text) > _LONGEST_ARGUMENTS)
+
+    def _result(self, run: Run | None) -> str:
+        """It is the customer's data, as the arguments are."""
+        if run is None or run.result is None or not self._show_arguments:
+            return ""
+        text = json.dumps(run.result, ensure_ascii=False)
         return text[:_LONGEST_ARGUMENTS] + "…" * (len(text) > _LONGEST_ARGUMENTS)
 
     def _running(self, id: str) -> list[tuple[ReplicaView, int, float]]:
