@@ -85,7 +85,7 @@ def generator():
     ("job", "given", "message"),
     [
         (None, {}, "must be a function or 'module:function'"),
-        ("fake_time.nothing", {}, "must be written as 'module:function'"),
+        ("fake_time", {}, "must be written as 'module:function'"),
         ("fake_time:absent", {}, "cannot be imported"),
         (generator, {}, "has a yield"),
         (nothing, {"wrappers": [3]}, "the wrapper must be a function"),

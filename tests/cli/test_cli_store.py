@@ -81,7 +81,7 @@ def test_pause_resume_and_remove(project, client):
         (["remove", "e0000", "--tenant", "t0"], "an id or --tenant"),
         (["add", "@daily", "a:b", "--id", "a", "--args", "{}"], "--args must be a JSON array"),
         (["add", "@daily", "a:b", "--id", "a", "--kwargs", "n=1"], "--kwargs must be JSON"),
-        (["add", "@daily", "a.b", "--id", "a"], "module:function"),
+        (["add", "@daily", "ab", "--id", "a"], "module:function"),
         (["list", "jobs", "--store", STORE], "a folder or --store"),
         (["list", "--store", "mysql://me:secret@host/db"], "sqlite"),
         (["history", "--store", "sqlite:///typo.db"], "typo.db"),

@@ -156,7 +156,7 @@ def test_settings_may_be_imported(project):
         (job_source(enabled=False), "start its file's name with _"),
         (job_source(id="other"), "cannot set id"),
         (job_source(timeout="5"), "timeout must be a number"),
-        (job_source(tenant=5), "tenant must be a str"),
+        (job_source(tenant=5.5), "tenant must be a str"),
         (job_source("yield"), "run has a yield"),
         (job_source().replace("ctx", ""), "def run(ctx)"),
         (job_source() + "run = 5", "run must be a function"),

@@ -264,7 +264,7 @@ def test_what_cannot_be_sent_is_refused_at_add_by_name():
         (jobs.nothing, {"args": (bytes(2**20),)}, "the limit is 1 MiB"),
         (None, {}, "without calling it"),
         (generator, {}, "has a yield"),
-        ("sample_jobs.nothing", {}, "must be written as 'module:function'"),
+        ("sample_jobs", {}, "must be written as 'module:function'"),
         ("sample_jobs:absent", {}, "cannot be imported"),
     ]:
         with pytest.raises(wheelcron.JobError, match=message):

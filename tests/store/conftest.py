@@ -1,7 +1,13 @@
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
 import pytest
 from simulation import World
 from stores import SqliteStore, Store
 from support.leases import short_lease  # noqa: F401 (a fixture)
+
+from wheelcron._model.times import from_ms
+from wheelcron.testing import FakeScheduler
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -33,3 +39,28 @@ def client(store):
 def world(store):
     """Simulated replicas on the store, with a fake clock."""
     return World(store)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def rig(request):
+    """A handle, and a fake clock on which its entries run."""
+    if request.param == "memory":
+        fake = FakeScheduler(datetime(2027, 1, 4, tzinfo=UTC))
+        fake.start()
+        return SimpleNamespace(
+            handle=fake, began=fake.now, advance=fake.advance, lapse=fake.jump, fold=lambda: None
+        )
+    world = World(request.getfixturevalue(f"{request.param}_store"))
+
+    def advance(seconds):
+        if not world.nodes:
+            world.boot()
+        world.advance(seconds * 1000, step=1000)
+
+    def lapse(seconds):
+        world.now += seconds * 1000
+
+    began = from_ms(world.began)
+    return SimpleNamespace(
+        handle=world.client, began=began, advance=advance, lapse=lapse, fold=world.fold
+    )

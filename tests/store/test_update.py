@@ -4,10 +4,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
-from simulation import World, name
+from simulation import name
 from stores import dump, restore
 
 from wheelcron import (
@@ -19,33 +18,11 @@ from wheelcron import (
     ScheduleError,
     UnknownEntryError,
 )
-from wheelcron._model.times import from_ms
 from wheelcron.testing import FakeScheduler
 
 JOB = "unittest.mock:call"
 ID = name(0)
 TEN = timedelta(seconds=10)
-
-
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def rig(request):
-    """A handle, and a fake clock on which its entries run."""
-    if request.param == "memory":
-        fake = FakeScheduler(datetime(2027, 1, 4, tzinfo=UTC))
-        fake.start()
-        return SimpleNamespace(handle=fake, began=fake.now, advance=fake.advance, lapse=fake.jump)
-    world = World(request.getfixturevalue(f"{request.param}_store"))
-
-    def advance(seconds):
-        if not world.nodes:
-            world.boot()
-        world.advance(seconds * 1000, step=1000)
-
-    def lapse(seconds):
-        world.now += seconds * 1000
-
-    began = from_ms(world.began)
-    return SimpleNamespace(handle=world.client, began=began, advance=advance, lapse=lapse)
 
 
 def due_times(rig):

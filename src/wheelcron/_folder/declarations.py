@@ -53,8 +53,8 @@ def read_job(id: str, path: Path, module: ModuleType, own_parser: bool) -> JobFi
     checked(encoded_name, "its id", id)
     zone = checked(zone_name, given.get("tz", "UTC")) or "UTC"
     packed = checked(_pack, given.get("schedule", "@daily"), zone, id, own_parser)
-    if given.get("tenant") is not None:
-        checked(encoded_name, "tenant", given["tenant"])
+    if (tenant := given.get("tenant")) is not None:
+        checked(encoded_name, "tenant", tenant)
     options = {name: given[name] for name in OPTION_NAMES if name in given}
     sound = [checked(entry_options, {name: value}) for name, value in options.items()]
     if all(sound):
@@ -71,7 +71,7 @@ def read_job(id: str, path: Path, module: ModuleType, own_parser: bool) -> JobFi
         summary=summary,
         schedule=given["schedule"],
         tz=zone,
-        tenant=given.get("tenant"),
+        tenant=None if tenant is None else encoded_name("tenant", tenant).decode(),
         options=MappingProxyType(dict(_in_usual_form(options))),
         _packed=packed,
     )

@@ -12,6 +12,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from wheelcron._jobs.context import current
+from wheelcron._jobs.decorated import as_added
 from wheelcron._jobs.exceptions import jobs_frames
 from wheelcron._model.errors import JobError
 from wheelcron._model.quoting import quoted
@@ -27,7 +28,7 @@ def resolve(
     if isinstance(ref, str):
         ref = aliases.get(ref, ref) if aliases else ref
         module, _, name = ref.partition(":")
-        found = reduce(getattr, name.split("."), import_module(module))
+        found = as_added(ref, reduce(getattr, name.split("."), import_module(module)))
     if not callable(found):
         raise JobError(f"{quoted(ref)} is of type {type(found).__name__}, which cannot be called")
     return found  # type: ignore[no-any-return]

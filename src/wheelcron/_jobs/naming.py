@@ -15,6 +15,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from wheelcron._jobs.copying import copy_of, is_importable
+from wheelcron._jobs.decorated import is_being_decorated, note_decorated
 from wheelcron._jobs.loading import is_async, resolve
 from wheelcron._jobs.task_queues import place_of_task, refuse_bare_task
 from wheelcron._model.errors import JobError, OptionError
@@ -65,7 +66,10 @@ class JobPacker:
                 return path
         task = place_of_task(function)  # a copy of one would lack its broker
         module, name = task or (_home_of(function), getattr(function, "__qualname__", ""))
-        if module in sys.modules and _lookup(sys.modules[module], name) == function:
+        is_bound = module in sys.modules and _lookup(sys.modules[module], name) == function
+        if is_bound or (module in sys.modules and is_being_decorated(module, name)):
+            if not is_bound:
+                note_decorated(f"{module}:{name}", function)
             if is_importable(module):
                 return f"{module}:{name}"
             if (self._stored or task) and (script := script_name(module)):
@@ -90,7 +94,10 @@ class JobPacker:
             raise JobError(f"the {what} {quoted(given)} is over {_LONGEST_PATH} characters long")
         path = _tidied(given)
         if not _IMPORT_PATH.fullmatch(path):
-            raise JobError(f"the {what} {quoted(given)} must be written as 'module:function'")
+            raise JobError(
+                f"the {what} {quoted(given)} must be written as 'module:function' or "
+                "'module.function'"
+            )
         try:
             return resolve(path, self._aliases) if self._imports else None
         except Exception as error:
@@ -167,6 +174,8 @@ def name_of(ref: Any) -> str:
 
 
 def _tidied(path: str) -> str:
+    if ":" not in path:  # only a colon can tell a class from a module without importing them
+        path = ":".join(path.rsplit(".", 1))
     return ":".join(part.strip() for part in path.split(":"))
 
 
