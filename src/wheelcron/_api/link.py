@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any
 from weakref import WeakSet
 
+from wheelcron._api.hosting import fit_for_threads, has_green_threads, refuse_unfit_host
 from wheelcron._model.errors import SchedulerError
 from wheelcron._model.rows import Message
 from wheelcron._runtime.channel import Channel
@@ -92,6 +93,7 @@ class SupervisorLink:
                 return
             self._begun = True  # a signal handler may call this again, on this thread
             try:
+                refuse_unfit_host()
                 settings = self._settings()
                 # In a session of its own, it is spared the signals that a terminal sends.
                 self._process, fd = launch(
@@ -100,7 +102,8 @@ class SupervisorLink:
             except BaseException:
                 self._begun = False
                 raise
-            self._channel = channel = Channel(fd)
+            self._channel = channel = _channel_on(fd)
+            self._outbox = fit_for_threads(self._outbox)
             self.launched = True
             self._writer = threading.Thread(
                 target=self._write, args=(channel, settings), name="wheelcron writer", daemon=True
@@ -111,11 +114,20 @@ class SupervisorLink:
             ).start()
 
     def kill(self) -> None:
-        if self.launched:
+        if self.launched and not self.inherited:
             self._process.kill()
 
+    def leave_to(self, owner: str) -> None:
+        """Another process has the supervisor."""
+        self.inherited = True
+        self.closed = (
+            f"this scheduler belongs to {owner}. Give it a store, and every process can edit and "
+            "read its entries; or create it after the fork"
+        )
+
     def _write(self, channel: Channel, settings: dict[str, Any]) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+        if not has_green_threads():  # or the mask would be that of the application's own thread
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         with self._fatal_on_error():
             channel.send(settings)
             self._booted.wait()
@@ -159,6 +171,8 @@ class SupervisorLink:
                         self._take_answer(name == "reply", *arguments)
                     else:
                         self._hear(message)
+        if self.inherited:  # unlike a real thread, one of gevent's lives on in a forked child
+            threading.Event().wait()  # `threading` has forgotten it, and would fail at its end
         if stopped:
             self.closed = "the scheduler has stopped"
         ending = describe_exit(self._process.wait())
@@ -189,11 +203,15 @@ class SupervisorLink:
         self._launching = threading.RLock()
         if self._channel:
             self._channel.close()
-            self.inherited = True
-            self.closed = (
-                "this scheduler belongs to the process that this one was forked from; "
-                "create it after the fork, or share a store and use wheelcron.Client"
-            )
+            self.leave_to("the process that this one was forked from, as by gunicorn's --preload")
+
+
+def _channel_on(fd: int) -> Channel:
+    if not has_green_threads():
+        return Channel(fd)
+    from wheelcron._api.green_channel import GreenChannel
+
+    return GreenChannel(fd)
 
 
 def _after_fork() -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from time import monotonic
 
+from wheelcron._api.hosting import fit_for_threads
+
 _LARGEST_BACKLOG = 32 * 1024 * 1024
 _TICK_SECONDS = 1.0
 
@@ -33,6 +35,7 @@ class Mailbox:
 
     def start(self) -> None:
         if not self._thread:
+            self._queue = fit_for_threads(self._queue)
             self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
             self._thread.start()
 

@@ -6,12 +6,14 @@ import math
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import partial
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any, NoReturn
 
 from wheelcron._api.custom_schedules import CustomSchedules
+from wheelcron._api.hosting import starts_elsewhere
 from wheelcron._api.link import SupervisorLink
 from wheelcron._api.mailbox import Mailbox
 from wheelcron._api.observers.hub import Observers, observed_outcomes
@@ -98,6 +100,8 @@ class SupervisorSession:
     def start(self) -> None:
         if self.stopping:
             raise SchedulerError("the scheduler has stopped, and cannot start again")
+        if starts_elsewhere(self.start, self._link.leave_to, has_store=self._revives):
+            return
         self._is_started = True
         self.share_path()
         self._watch()
@@ -167,7 +171,7 @@ class SupervisorSession:
         for mailbox in [*self._mailboxes.values(), *self.subscribers.mailboxes]:
             # A second signal may shorten the patience meanwhile.
             while mailbox.busy and monotonic() < self._ended_at + self._patience_for_callbacks():
-                sleep(0.002)
+                time.sleep(0.002)  # gevent may have replaced it since the import
 
     def _patience_for_callbacks(self) -> float:
         """Enough for a quick one to hear of a million cancelled runs, but not for a stuck one."""

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from fcntl import F_DUPFD_CLOEXEC, fcntl
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from wheelcron._runtime.interpreter import command_for
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -15,12 +18,6 @@ if TYPE_CHECKING:
 # only once the main thread wakes. So no wait of that thread may be longer than this.
 SIGNAL_CHECK_SECONDS = 0.25
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_BOOT = """import sys
-sys.path[:] = sys.argv[1:]
-from wheelcron._runtime.processes import settle_in
-settle_in({title!r}, {fds!r})
-from {module} import main
-main(*{fds!r})"""
 
 
 def launch(
@@ -36,13 +33,12 @@ def launch(
         ours.setblocking(True)
         theirs.setblocking(True)
         fds = (theirs.fileno(), *more_fds)
-        boot = _BOOT.format(title=title, fds=fds, module=module)
-        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        command = command_for(module, title, fds, import_path())
         # The child inherits the mask, so a signal to every process cannot kill it while it boots.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             process = subprocess.Popen(
-                [sys.executable, *flags, "-P", "-c", boot, *import_path()],
+                command,
                 stdin=subprocess.DEVNULL,
                 pass_fds=fds,
                 env=os.environ,  # as `start` sends it, without what C code has set
@@ -51,6 +47,12 @@ def launch(
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return process, ours.detach()
+
+
+def become(module: str, title: str, fds: Sequence[int]) -> None:
+    """What a launched process does."""
+    settle_in(title, fds)
+    import_module(module).main(*fds)
 
 
 def settle_in(title: str, fds: Sequence[int]) -> None:

@@ -12,6 +12,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.uwsgi import is_uwsgi_about_to_fork
 from wheelcron._store.drivers.database import Database
 
 EDITS_AT_ONCE, READS_AT_ONCE = 6, 4
@@ -89,6 +90,9 @@ class ConnectionLimit:
         return None
 
     def keep(self, owner: object, database: Database) -> None:
+        if is_uwsgi_about_to_fork():  # no hook would close it first
+            database.close()
+            return
         with self._lock:
             self._idle.append(_Idle(owner, database, monotonic() + IDLE_SECONDS))
             if not self._closer:
