@@ -37,6 +37,7 @@ def test_update_takes_every_option():
 
 def test_an_entry_shows_every_option():
     others = {"id", "schedule", "job", "args", "kwargs", "tenant", "tz", "next", "prev", "paused"}
+    others |= {"paused_at", "paused_until", "skips", "remaining"}
     others |= {"last_run", "last_success", "failures"}
     assert fields(Entry) - others - {"version", "pause_reason"} == {*OPTIONS, "wrappers"}
     assert set(Entry.__match_args__[-len(OPTIONS) :]) == set(OPTIONS)

@@ -63,6 +63,9 @@ class ModelEntry:
     next: int = NEVER
     prev: int | None = None
     paused: bool = False
+    since: int = 0  # when its timing was last set
+    resumes: int = 0  # the end of a timed pause
+    skips: set = field(default_factory=set)
     removed: bool = True
     series: int = 0
     debts: list = field(default_factory=list)
@@ -78,15 +81,26 @@ class ModelEntry:
         once = timing.kind == "instants" and len(timing.value) == 1
         if once and not self.paused and timing.value[0] != self.prev:
             self.next = timing.bounded(timing.value[0])
+            self.pass_pause()
 
     def arm(self, now):
         after = now if self.prev is None else max(now, self.prev)
         self.next = NEVER if self.paused else self.timing.after(after, self.anchor)
+        self.since = now
+        self.pass_pause()
+
+    def is_paused(self, now):
+        return self.paused or max(now, self.since) < self.resumes
+
+    def pass_pause(self):
+        if max(self.next, self.since) < self.resumes:
+            self.next = self.timing.after(self.resumes - 1, self.anchor)
 
     def pass_until(self, moment):
         while self.next <= moment:
             self.debts.append(Debt(self.next, self.series))
             self.prev, self.next = self.next, self.timing.after(self.next, self.anchor)
+            self.pass_pause()
 
     def owe_between(self, after, until):
         series = next(_series)

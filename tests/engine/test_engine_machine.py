@@ -151,16 +151,41 @@ class EngineMachine(RuleBasedStateMachine):
             action, [id for id, e in self.entries.items() if e.tenant == tenant and not e.removed]
         )
 
+    @rule(id=ids, length=st.sampled_from([700, 2500]))
+    def pause_until(self, id, length):
+        self.tell("pause", id, self.now, "", self.now + length)
+        if entry := self.live(id):
+            self.edited("pause", [id])
+            entry.paused, entry.resumes = False, self.now + length
+            entry.arm(self.now)
+
+    @rule(id=ids, undoes=st.sampled_from([False, False, True]))
+    def skip(self, id, undoes):
+        call = self.commands.handlers
+        answer = call["unskip"](id, None, 0) if undoes else call["skip"](id, None, False, 0)
+        entry = self.live(id)
+        assert bool(answer) == bool(entry)
+        if answer and (time := answer[0]) != NEVER:
+            assert time > self.now
+            assert entry.timing.after(time - 1, entry.anchor) == time
+            assert (time in entry.skips) == undoes
+            entry.skips ^= {time}
+
     def edited(self, action, ids):
         halted = []
         for id in ids:
             entry = self.entries[id]
             if action == "resume":
-                if entry.paused:
-                    entry.paused = False
+                if entry.is_paused(self.now):
+                    entry.paused, entry.resumes = False, 0
                     entry.arm(self.now)
-            elif action == "remove" or not entry.paused:
+            elif action == "pause" and entry.is_paused(self.now):
+                entry.next, entry.paused, entry.resumes = NEVER, True, 0
+            else:
                 entry.pass_until(self.now)
+                entry.resumes = 0
+                if action == "remove":
+                    entry.skips = set()
                 entry.next, entry.paused, entry.removed = (
                     NEVER,
                     action == "pause",
@@ -304,6 +329,7 @@ class EngineMachine(RuleBasedStateMachine):
             assert entry.owes(at, nonce)
             assert bool(started) != (outcome in (SKIPPED, MISSED, CANCELLED))
             assert started or text
+            assert ("on request" not in text) or at in entry.skips or entry.removed
             if not will_retry:
                 entry.settle(at, nonce, how_many)
         for lease in self.claim_queue.released:
@@ -313,7 +339,9 @@ class EngineMachine(RuleBasedStateMachine):
         for id, entry in list(self.entries.items()):
             if not entry.debts:
                 entry.may_overlap = entry.options["overlap"] == "allow"
-                if entry.next == NEVER and not entry.paused:
+                # It may wait out a pause until the engine is next advanced.
+                waits = entry.is_paused(self.now) or (entry.resumes and self.engine.table.has(id))
+                if entry.next == NEVER and not waits:
                     del self.entries[id]
         return records
 

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from random import Random
@@ -10,7 +11,7 @@ from random import Random
 import pytest
 from simulation import SHARDS, World, name
 
-from wheelcron import UnknownEntryError
+from wheelcron import OptionError, UnknownEntryError
 from wheelcron._engine.ledger import CANCELLED
 from wheelcron._model.times import from_ms
 from wheelcron._store.schema import ORPHAN_SHARD
@@ -62,7 +63,7 @@ class Account:
         world.lag = min(random.choice([0, 0, 3000]), world.now - self.edited_at[id] - 2)
         at = self.edited_at[id] = world.now - world.lag
         action = random.choice(
-            [self.add] * 4 + [self.remove, self.pause, self.resume] * 2 + [self.ask]
+            [self.add] * 4 + [self.remove, self.pause, self.resume] * 2 + [self.ask, self.skip]
         )
         with suppress(UnknownEntryError):
             action(id, at)
@@ -93,6 +94,11 @@ class Account:
     def resume(self, id, at):
         self.client.resume(id)
         self._become(id, at, [*self.asked[id][:2], False])
+
+    def skip(self, id, at):
+        """A skipped occurrence is owed its record like any other."""
+        with suppress(OptionError):
+            self.random.choice([self.client.skip, self.client.skip, self.client.unskip])(id)
 
     def ask(self, id, at):
         if not PERIODS[id] or self.random.random() < 0.5:
@@ -216,6 +222,60 @@ def test_every_occurrence_ends_exactly_once(store, monkeypatch, seed, harm):
         assert not world.database.live.query(f"SELECT * FROM @{table}"), table
 
 
+@pytest.mark.parametrize("harm", [False, True], ids=["graceful", "crashes"])
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 3, 1)])
+def test_no_more_than_max_runs_occurrences_ever_start(store, monkeypatch, seed, harm):
+    random, world = Random(seed), World(store)
+    monkeypatch.setattr("wheelcron._runtime.supervisor.replica._DEPARTED_KEPT", 0)
+    client, most = world.client, {name(f"n{n}"): random.randrange(1, 9) for n in range(5)}
+
+    def add(id):
+        options = random_options(random) | {"max_runs": most[id]}
+        delivery = random.choice(["at_least_once", "at_most_once"])
+        schedule = random.choice(["* * * * * *", "*/2 * * * * *"])
+        client.add(schedule, JOB, id=id, delivery=delivery, **options)
+
+    def allow_more(id):
+        most[id] += 1
+        add(id)
+
+    def pause_a_while(id):
+        client.pause(id, until=from_ms(world.now + random.randrange(1, 4000)))
+
+    def cancel(id):
+        client.cancel(f"{id}@{from_ms(world.now):%Y-%m-%dT%H:%M:%S}Z")
+
+    def starts():
+        return Counter(id for id, _ in {(f.id, f.at) for f in world.starts if not f.nonce})
+
+    edits = [add, add, add, allow_more, pause_a_while, cancel, client.pause, client.resume]
+    edits += [client.resume, client.skip, client.unskip, client.run_now]
+    for id in most:
+        add(id)
+    world.boot(outage=max(OUTAGES))
+    for _ in range(2000):
+        if random.random() < 0.04:
+            world.now += 2
+            with suppress(UnknownEntryError, OptionError):
+                random.choice(edits)(random.choice([*most]))
+        elif random.random() < 0.005:
+            world.prune(world.now + 1)
+        else:
+            stir(world, random, harm)
+        assert starts() <= Counter(most)
+    world.boot()
+    world.advance(10_000 + max(OUTAGES) * 1000, step=500)
+    for entry in client.entries():
+        client.resume(entry.id)
+    for _ in range(30):
+        if client.entries():
+            world.advance(3000, step=1000)
+
+    assert not client.entries()
+    assert Counter() < starts() <= Counter(most)
+    assert harm or starts() == most
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_store_across_restarts_agrees_with_memory_across_standbys(store, seed):
     random = Random(seed)
@@ -227,13 +287,20 @@ def test_a_store_across_restarts_agrees_with_memory_across_standbys(store, seed)
         id, roll = random.choice(list(PERIODS)), random.random()
         if roll < 0.3:
             options = random_options(random) | {"args": [], "jitter": 0}
+            options["max_runs"] = random.choice([None, 4, 9]) if PERIODS[id] else None
             schedule = schedule_of(id, world.now + random.randrange(1, 9) * 500)
             for front in both:
                 front.add(schedule, JOB, id=id, **options)
         elif roll < 0.55 and memory.entry(id):
-            action = random.choice(["pause", "resume", "resume", "remove"])
+            action = random.choice(
+                ["pause", "pause", "resume", "resume", "remove", "skip", "unskip"]
+            )
+            given = (
+                {"until": from_ms(world.now + 3100)} if action == "pause" and roll < 0.45 else {}
+            )
             for front in both:
-                getattr(front, action)(id)
+                with suppress(OptionError):
+                    getattr(front, action)(id, **given)
         elif roll < 0.7 and node:
             memory.standby()
             node.stop()
@@ -256,7 +323,11 @@ def test_a_store_across_restarts_agrees_with_memory_across_standbys(store, seed)
         runs = front.history(limit=10**6)
         return sorted((run.key, run.outcome, run.count, run.reason) for run in runs)
 
+    def entries(front):
+        # In a store, an entry that ended and was added again goes on from its last version.
+        return [replace(entry, version=0) for entry in front.entries()]
+
     assert len(story(memory)) > 5
     assert story(world.client) == story(memory)
-    assert world.client.entries() == memory.entries()
+    assert entries(world.client) == entries(memory)
     memory.stop()

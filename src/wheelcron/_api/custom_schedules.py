@@ -168,6 +168,11 @@ class CustomSchedules:
                 raise ScheduleError("a custom schedule may give 1,000,000 occurrences at once")
         return pack_instants(times or [until + 1], series.zone, token)
 
+    def has_time(self, id: bytes, time: int) -> bool:
+        """Whether this entry has a custom schedule that gives `time`."""
+        series = self._by_token.get(self._latest.get(id, 0))
+        return series is not None and series.following(time - 1) == time
+
     def all_between(self, after: int, until: int) -> dict[int, bytes]:
         """The occurrences of every custom schedule, by its token."""
         latest = self._latest.copy().items()

@@ -22,7 +22,7 @@ from wheelcron._model.operations import Operation
 from wheelcron._model.options import Duration, EntryOptions, JobRef
 from wheelcron._model.paging import Page
 from wheelcron._model.records import ActiveRun, Entry, Forecast, NewEntry, Run, Stats, Tenant, When
-from wheelcron._model.rows import JobSpec
+from wheelcron._model.rows import NEVER, JobSpec
 from wheelcron._model.tenants import (
     DEFAULTS,
     PLAN_FIELDS,
@@ -32,7 +32,7 @@ from wheelcron._model.tenants import (
     checked_settings,
     throttle_changes,
 )
-from wheelcron._model.times import key_of
+from wheelcron._model.times import from_ms, key_of
 
 _log = logging.getLogger("wheelcron")
 _TENANTS_AT_ONCE = 2000
@@ -120,10 +120,56 @@ class Handle:
             service.execute(operations.remove, encoded_name("id", id), service.now())
 
     def pause(
-        self, id: Id | None = None, *, tenant: Id | None = None, reason: str | None = None
+        self,
+        id: Id | None = None,
+        *,
+        tenant: Id | None = None,
+        reason: str | None = None,
+        until: datetime | None = None,
     ) -> None:
-        """Pauses an entry, or a tenant's entries. Paused time has no occurrences."""
-        self._edit(operations.pause, id, tenant, checked_reason(reason))
+        """Pauses an entry, or a tenant's entries. Paused time has no occurrences.
+
+        With `until`, it resumes by itself at that time, even if nothing is running then, and an
+        occurrence at that very time runs. Pausing an entry that is paused changes the pause's end.
+        """
+        ends = NEVER if until is None else instant("until", until, round_up=True)
+        if ends <= self._service.now():
+            raise OptionError(f"until must be in the future, not {until}")
+        self._edit(operations.pause, id, tenant, checked_reason(reason), ends)
+
+    def skip(self, id: Id, at: datetime | None = None) -> datetime:
+        """Drops the entry's next occurrence, or the one at `at`. Returns its time.
+
+        It is recorded as `skipped` when that time comes, and does not count towards `max_runs`.
+        Calling it twice with no `at` drops two. It raises OptionError if `at` has passed or is no
+        occurrence, or if the entry has none to come.
+        """
+        service, name = self._service, encoded_name("id", id)
+        due = None if at is None else instant("at", at)
+        is_checked = due is not None and service.custom.has_time(name, due)
+        service.custom.catch_up(name)
+        if not (answer := service.execute(operations.skip, name, due, is_checked, service.now())):
+            raise UnknownEntryError(id)
+        skipped, refusal = answer
+        if refusal:
+            raise OptionError(f"entry {name.decode()!r} was not skipped: {refusal}")
+        _log.debug("skip %r", key_of(name.decode(), skipped))
+        return from_ms(skipped)
+
+    def unskip(self, id: Id, at: datetime | None = None) -> datetime | None:
+        """Brings back the soonest skipped occurrence, or the one at `at`. Returns its time.
+
+        It returns None if there is no such skip, or if its time has passed.
+        """
+        service, name = self._service, encoded_name("id", id)
+        due = None if at is None else instant("at", at)
+        if not (answer := service.execute(operations.unskip, name, due, service.now())):
+            raise UnknownEntryError(id)
+        restored, _ = answer
+        if restored == NEVER:
+            return None
+        _log.debug("unskip %r", key_of(name.decode(), restored))
+        return from_ms(restored)
 
     def resume(self, id: Id | None = None, *, tenant: Id | None = None) -> None:
         """Resumes an entry, or a tenant's entries."""
@@ -270,7 +316,7 @@ class Handle:
         operation: Operation[*tuple[Any, ...], Any],
         id: Id | None,
         tenant: Id | None,
-        *more: str,
+        *more: object,
     ) -> None:
         service = self._service
         if tenant is None and id is not None:

@@ -93,6 +93,7 @@ class RowMaker:
         packed_args = self._pack_quickly(args, kwargs) or self._pack_arguments(args, kwargs)
         if view.singleton:
             self.check_coordinated()
+            self.check_countable(view)
         if view.end is None and (packed := self._texts.packed(schedule, tz)):
             return name, owner, packed, spec, options, packed_args, at
         key = None if id is None else name.decode()
@@ -136,6 +137,13 @@ class RowMaker:
 
     def packed_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> bytes:
         return self._pack_quickly(args, kwargs) or self._pack_arguments(args, kwargs)
+
+    def check_countable(self, options: Options) -> None:
+        if options.singleton and options.max_runs and not self._stored:
+            raise OptionError(
+                "max_runs with singleton=True needs store=: replicas that share only Redis "
+                "would each count their own runs"
+            )
 
     def check_coordinated(self) -> None:
         if not self._coordinated:

@@ -128,7 +128,7 @@ class Service:
         return [id.decode() for id in self.execute(operations.group_ids, group)]
 
     def entry_from(self, row: Plain) -> Entry:
-        return entry_from(row, self._timeout, self.custom.source_of)
+        return entry_from(row, self._timeout, self.custom.source_of, self.now)
 
     def dump(self) -> Iterator[str]:
         from wheelcron._store.caller.transfer import dump

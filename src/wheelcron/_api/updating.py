@@ -67,6 +67,7 @@ def _changed(service: Service, old: NewRow, changes: Mapping[str, Any]) -> NewRo
     after = _changed_options(before, changes)
     if after.singleton and not before.singleton:
         rows.check_coordinated()
+    rows.check_countable(after)
     new = old._replace(options=tuple(after))
     if "tenant" in changes:
         tenant = changes["tenant"]

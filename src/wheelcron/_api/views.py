@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from wheelcron._jobs.arguments import unpack_arguments
 from wheelcron._jobs.copying import load_copy
 from wheelcron._model.checks import choice
+from wheelcron._model.marks import Marks, Standing
 from wheelcron._model.options import OPTIONS, options_of, shown
 from wheelcron._model.outcomes import BY_CODE, Outcome, mask_of
 from wheelcron._model.records import ActiveRun, Entry, Lateness, Run, Stats, Tenant, Usage
@@ -20,6 +21,9 @@ from wheelcron._schedule import source_of
 from wheelcron._schedule.caching import cached_by_size
 
 _OPTION_FIELDS = [field.name for field in fields(Entry) if field.name in OPTIONS]  # its last ones
+# An Entry's fields from `paused_at` to `remaining`.
+_Marked: TypeAlias = tuple[datetime | None, datetime | None, tuple[datetime, ...], int | None]
+_UNMARKED: _Marked = None, None, (), None
 _source_of = cached_by_size(2**24)(source_of)
 
 
@@ -31,7 +35,9 @@ def schedule_from(packed: bytes, custom: Callable[[int], Any]) -> tuple[Any, str
     return list(source) if type(source) is tuple else source, zone
 
 
-def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
+def entry_from(
+    row: Plain, timeout: int, custom: Callable[[int], Any], clock: Callable[[], int]
+) -> Entry:
     """From an EntryRow. `timeout` is the scheduler's."""
     (
         due,
@@ -46,7 +52,11 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
         reason,
         version,
         last,
+        standing,
     ) = row
+    marked = _UNMARKED
+    if standing:
+        due, paused, marked = _standing_from(standing, due, paused, clock())
     schedule, zone = schedule_from(packed, custom)
     return Entry(
         id.decode(),
@@ -58,7 +68,8 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
         None if due == NEVER else from_ms(due),
         None if prev is None else from_ms(prev),
         paused,
-        reason or None,
+        reason if reason and paused else None,
+        *marked,
         version,
         *(_last_from(last) if last else (None, None, 0)),
         wrappers,
@@ -69,6 +80,19 @@ def entry_from(row: Plain, timeout: int, custom: Callable[[int], Any]) -> Entry:
 def _last_from(row: Plain) -> tuple[Run, datetime | None, int]:
     run, success, failures = row
     return run_from(run), from_us(success) if success else None, failures
+
+
+def _standing_from(plain: Plain, due: int, paused: bool, now: int) -> tuple[int, bool, _Marked]:
+    """`next` and `paused` as users see them, and the other fields that marks give."""
+    unskipped, remaining, plain_marks = Standing._make(plain)
+    marks = Marks._make(plain_marks)
+    shown = (
+        from_ms(marks.paused_at) if marks.paused_at else None,
+        None if marks.paused_until == NEVER else from_ms(marks.paused_until),
+        tuple(from_ms(skip) for skip in marks.skips if skip > now),
+        remaining,
+    )
+    return max(due, unskipped), paused or marks.is_timed_at(now), shown
 
 
 @lru_cache(maxsize=1024)

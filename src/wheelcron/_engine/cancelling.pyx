@@ -88,5 +88,7 @@ cdef bint leave_out(Runs runs, uint32_t index, int64_t at, bytes reason) except 
     walk.left_out = walk.left_out or set()
     walk.left_out.add(at)
     runs.report_stretch(run.entry, CANCELLED, reason, at, at, walk)
+    if run.flags & COUNTED:
+        runs.counts.refund(run.entry, 1)
     runs.touch(run.entry)
     return True

@@ -13,7 +13,26 @@ class Census:
         self, table: Table, first: int, budget: int, custom: Callable[[int], Timetable | None]
     ) -> int: ...
     def add(
-        self, timetable: Timetable, first: int, anchor: int, until: int, jitter: int, weight: int
+        self,
+        timetable: Timetable,
+        first: int,
+        anchor: int,
+        until: int,
+        jitter: int,
+        weight: int,
+        last: int = ...,
+    ) -> int: ...
+    def add_some(
+        self,
+        timetable: Timetable,
+        first: int,
+        anchor: int,
+        until: int,
+        jitter: int,
+        weight: int,
+        skips: tuple[int, ...],
+        most: int,
+        misfire: int,
     ) -> int: ...
     def count(self, budget: int) -> bool: ...
     def attribute(

@@ -11,6 +11,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cimport cython
 
+from wheelcron._engine.counts cimport last_of_first
+from wheelcron._engine.marks cimport skips_of
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.intervals cimport common_divisor, count_steps
 from wheelcron._schedule.timetable cimport Timetable
@@ -53,7 +55,7 @@ cdef class Census:
 
     cdef readonly object counts
     cdef int64_t[::1] steps
-    cdef int64_t start, floor, end, step
+    cdef int64_t start, now, floor, end, step
     cdef Cohort** blocks  # cohorts 1 to `held`; in blocks, so that growing moves none
     cdef uint32_t* buckets  # never resized, because a rehash would stall the caller's loop
     cdef int bits
@@ -65,6 +67,7 @@ cdef class Census:
     def __cinit__(self, int64_t start, int64_t floor, int64_t end, int64_t step, expected):
         """Steps begin at `start`, and what is counted lies in floor <= t < end."""
         self.start, self.floor, self.end, self.step = start, max(start, floor), end, step
+        self.now = floor
         self.counts = self.steps = array("q", bytes(8 * ((end - start + step - 1) // step)))
         self.blocks = <Cohort**>PyMem_RawCalloc(1 << 32 - BLOCK_BITS, sizeof(Cohort*))
         self.bits = min(max(expected.bit_length(), 4), 24)
@@ -103,19 +106,44 @@ cdef class Census:
                     budget -= CUSTOM_COST
                 if entry.next < self.floor:
                     budget -= NEXT_COST * timetable.cost
-                self.add(timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1)
+                if policy.max_runs or is_watched(table, index):
+                    budget -= self.add_some(
+                        timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1,
+                        skips_of(table, index), remaining_of(table, index), policy.misfire,
+                    )
+                else:
+                    self.add(timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1)
         return 0
+
+    cpdef int64_t add_some(
+        self, Timetable timetable, int64_t first, int64_t anchor, int64_t until, int64_t jitter,
+        int64_t weight, tuple skips, int64_t most, int misfire,
+    ) except -1:
+        """As `add`, less the `skips`, and for `most` occurrences or NEVER. Returns the work."""
+        cdef int64_t skip, last, work = NEXT_COST * len(skips), had = most
+        if first < self.now and (most == NEVER or misfire != MISFIRE_ALL):
+            most -= most != NEVER and misfire == MISFIRE_ONCE
+            first = timetable.next_ms(self.now - 1, anchor)
+        for skip in (*skips, NEVER):
+            last = min(skip - 1, until, self.end - 1)
+            if first <= last and most > 0:
+                if had != NEVER:
+                    last = last_of_first(timetable, first, last, anchor, &most)
+                self.add(timetable, first, anchor, until, jitter, weight, last)
+            if first <= skip < NEVER:
+                first = timetable.next_ms(skip, anchor)
+        return work + (0 if timetable.period else (had - most) * NEXT_COST * timetable.cost)
 
     cpdef int add(
         self, Timetable timetable, int64_t first, int64_t anchor, int64_t until, int64_t jitter,
-        int64_t weight,
+        int64_t weight, int64_t last=NEVER,
     ) except -1:
         """Adds `weight` entries, whose next occurrence is `first` and whose end is `until`."""
         cdef int64_t period = timetable.period, shift = 0
         cdef int64_t end = until if jitter and until < self.end + jitter + 1000 else NEVER
         if first < self.floor:
             first = timetable.next_ms(self.floor - 1, anchor)
-        until = min(until, self.end - 1)
+        until = min(until, last, self.end - 1)
         if first > until:
             return 0
         if period:

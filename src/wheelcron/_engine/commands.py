@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import count
 from typing import Any
 
-from wheelcron._engine import listing, measures, owners, replacing, surveys
+from wheelcron._engine import listing, measures, owners, replacing, skips, surveys
 from wheelcron._engine.accounts import Accounts
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.engine import Engine
@@ -56,6 +56,7 @@ class Commands:
             "forecast": lambda *query: surveys.forecast(engine.table, *query),
             "group_ids": lambda group: listing.ids(engine.table, None, group),
             "history": lambda *query: search(self.history.chunks(), *query),
+            **skips.handlers(engine),
             **owners.handlers(engine.table),
             **self.accounts.handlers(),
         }
@@ -117,7 +118,9 @@ class Commands:
         if rest := rows[self.engine.put_all(rows, _PUT_EFFORT) :]:
             self.inbox.appendleft(("put", *rest))
 
-    def _edit_tenant(self, action: str, tenant: bytes, at: int, more: tuple[str, ...] = ()) -> None:
+    def _edit_tenant(self, action: str, tenant: bytes, at: int, more: Message = ()) -> None:
+        if action == "remove":
+            self.engine.forget_ended(tenant)
         self._edit_each(action, listing.ids(self.engine.table, tenant), at, *more)
 
     def _edit_each(self, action: str, slices: Iterator[list[bytes]], *arguments: object) -> None:

@@ -14,6 +14,8 @@ cimport cython
 
 from wheelcron._engine.clock_steps cimport LEAST_CORRECTION, second_of
 from wheelcron._engine.ledger cimport NOT_LOADED
+from wheelcron._engine.marks cimport end_of_pause, is_paused, mark_pause, mark_resume, set_marks
+from wheelcron._engine.recalling cimport cancel_excess
 from wheelcron._engine.runs cimport Walk, count_setback
 from wheelcron._engine.slab cimport Names, Shared
 from wheelcron._engine.table cimport *
@@ -25,6 +27,7 @@ from wheelcron._schedule.timetable cimport Timetable
 
 from wheelcron._engine.quarantine import Quarantine
 from wheelcron._engine.streaks import streak_reason
+from wheelcron._model.marks import NO_MARKS
 from wheelcron._model.rows import DispatchedRun
 
 cdef enum:
@@ -66,6 +69,19 @@ cdef bint has_work_of(Table table, Entry* entry, tuple row) except -1:
     )
 
 
+cdef int recount(Engine engine, uint32_t index, int64_t at, bint has_same_times) except -1:
+    """After `max_runs` has changed."""
+    cdef Entry* entry = entry_at(engine.table, index)
+    if not policy_of(engine.table, entry).max_runs:
+        engine.runs.counts.drop(index)
+    cancel_excess(engine.runs, index)
+    if has_same_times:
+        entry.since = at
+        engine.timers.arm(index, engine.first_after(index, at))
+        engine.runs.tidy(index)
+    return 0
+
+
 cdef int pause_failing(Engine engine) except -1:
     """Applies `pause_after`. With a store, the entry only waits for the store's own pause."""
     cdef uint32_t index = engine.runs.failing
@@ -101,6 +117,7 @@ cdef class Engine:
         """Call it before there are entries. Returns the persistence part."""
         if self.persistence is None:
             self.persistence = Persistence(self.timers)
+            self.runs.counts.stored = True
             self.table.last_runs.counts_only = True
         return self.persistence
 
@@ -264,7 +281,7 @@ cdef class Engine:
         cdef uint32_t index = self.open(row[NEW_ID])
         cdef Entry* entry = entry_at(self.table, index)
         cdef int64_t at = row[NEW_AT], due
-        cdef bint same = False
+        cdef bint same = False, is_new = entry.flags & REMOVED, recounts = False
         cdef Policy old, policy
         if self.overtaken:
             forget_overtaken(self, at)
@@ -279,7 +296,8 @@ cdef class Engine:
                 same &= old.singleton == policy.singleton  # which sets the anchor
             if not (same and held == entry.timetable and has_work_of(self.table, entry, row)):
                 self.table.note_edit(index)
-            if not same:
+            recounts = old.max_runs != policy.max_runs
+            if recounts or not same:
                 self.timers.settle(index, at)
         elif index < len(self.table.edit_counts):
             self.table.edit_counts[index] = 0
@@ -287,6 +305,10 @@ cdef class Engine:
         entry.timetable = held
         self.set_work(index, row[NEW_TENANT], row[NEW_JOB], row[NEW_OPTIONS], row[NEW_ARGUMENTS])
         cdef Py_ssize_t effort = effort_of(self.table, index) + entry.run_count // 4
+        if is_new and (self.runs.counts.ended or self.runs.counts.ended_earlier):
+            self.runs.counts.begin(index)
+        elif recounts:
+            recount(self, index, at, same)
         if not same:
             policy = policy_of(self.table, entry)
             entry.since = at
@@ -342,6 +364,8 @@ cdef class Engine:
 
     def remove(self, bytes id, int64_t at):
         cdef uint32_t index = self.table.find(id)
+        if self.runs.counts.ended or self.runs.counts.ended_earlier:
+            self.runs.counts.forget(id)
         if index:
             self.halt(index, at, REMOVED)
             forget_overtaken(self, at)
@@ -352,14 +376,36 @@ cdef class Engine:
             self.runs.tidy(index)
         return index != 0
 
-    def pause(self, bytes id, int64_t at, str reason=""):
+    def pause(self, bytes id, int64_t at, str reason="", int64_t until=NEVER):
         cdef uint32_t index = self.table.find(id)
-        if index and not entry_at(self.table, index).flags & PAUSED:
+        cdef Entry* entry = entry_at(self.table, index)
+        if not index:
+            return False
+        cdef bint goes_on = is_paused(self.table, index, at)
+        if not goes_on:
             self.halt(index, at, PAUSED)
-            self.table.note_edit(index)
-        if index and reason:
+        if reason:
             self.table.pause_reasons[index] = reason
-        return index != 0
+        cdef int64_t ends = NEVER if entry.flags & PAUSED else end_of_pause(self.table, index)
+        if not goes_on or until != ends:
+            self.table.note_edit(index)
+            mark_pause(self.table, index, at, until, goes_on)
+            entry.flags = entry.flags | PAUSED if until == NEVER else entry.flags & ~PAUSED
+            entry.since = at
+            self.timers.arm(index, NEVER if until == NEVER else self.first_after(index, at))
+            self.runs.tidy(index)
+        return True
+
+    def set_marks(self, bytes id, tuple marks):
+        """With no store, for a change of an entry's skips."""
+        cdef uint32_t index = self.table.find(id)
+        if index and marks != self.table.marks.get(index, NO_MARKS):
+            self.table.note_edit(index)
+            set_marks(self.table, index, marks)
+
+    def forget_ended(self, bytes tenant):
+        """With no store: a tenant's entries are being removed, and so are their counts."""
+        self.runs.counts.forget_tenant(tenant)
 
     def set_failures(self, bytes id, int count):
         """So many of an entry's last occurrences have failed, as its store remembers."""
@@ -370,7 +416,8 @@ cdef class Engine:
     def resume(self, bytes id, int64_t at):
         cdef uint32_t index = self.table.find(id)
         cdef Entry* entry = entry_at(self.table, index)
-        if index and entry.flags & PAUSED:
+        if index and is_paused(self.table, index, at):
+            mark_resume(self.table, index, at)
             self.table.note_edit(index)
             entry.flags &= ~PAUSED
             entry.since = at
@@ -514,6 +561,9 @@ cdef class Engine:
             entry.flags &= ~PAUSED
             entry.since = 0
             self.table.leave(index)
+            if marking_of(self.table, index) or policy_of(self.table, entry).max_runs:
+                set_marks(self.table, index, tuple(NO_MARKS))
+                self.runs.counts.drop(index)
             self.table.last_runs.forget(index)
         self.timers.arm(index, NEVER)
         self.runs.touch(index)

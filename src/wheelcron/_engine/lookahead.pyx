@@ -45,7 +45,7 @@ def due_by_second(Engine engine, int64_t until, uint32_t tenant_limit):
         entry = entry_at(engine.table, index)
         second = entry.next // 1000
         tenant = tenant_at(engine.table, entry.tenant)
-        if tenant.flags & SUSPENDED:
+        if tenant.flags & SUSPENDED or entry.next == NEVER:
             continue
         most = most_at_once(engine.ready.gates, tenant)
         if tenant_limit and tenant.name.size:

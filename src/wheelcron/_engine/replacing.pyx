@@ -5,6 +5,7 @@ from libc.stdint cimport uint32_t
 from wheelcron._engine.engine cimport Engine
 from wheelcron._engine.table cimport NEVER, Table, entry_at, job_of
 
+from wheelcron._model.options import options_of
 from wheelcron._model.rows import EntryRow, JobSpec, NewRow
 
 
@@ -25,6 +26,7 @@ def replace(Engine engine not None, tuple plain_old, tuple plain_new, version, b
         return None
     if old != (row.id, row.tenant, row.schedule, job, row.options, row.arguments, old.at):
         return None
+    course = engine.table.course(old.id)._replace(options=options_of(new.options), due=NEVER)
     engine.put(plain_new, keeps_anchor)
     if plain := engine.table.get(new.id):
         return plain
@@ -34,5 +36,6 @@ def replace(Engine engine not None, tuple plain_old, tuple plain_new, version, b
         row._replace(
             next=NEVER, tenant=new.tenant, schedule=new.schedule, names=(spec.name, spec.wrappers),
             options=new.options, arguments=new.arguments, version=row.version + 1,
+            standing=course.standing(),
         )
     )

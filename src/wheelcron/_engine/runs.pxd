@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t, uint32_t
 
+from wheelcron._engine.counts cimport Counts
 from wheelcron._engine.ledger cimport Ledger
 from wheelcron._engine.ready cimport ReadyQueue
 from wheelcron._engine.slab cimport Buffer
@@ -27,6 +28,7 @@ cdef class Runs:
     cdef ReadyQueue ready
     cdef Ledger ledger
     cdef Tallies tallies
+    cdef Counts counts
     cdef Admission admission
     cdef Wheel delays
     cdef Wheel parked  # by due time
@@ -79,3 +81,5 @@ cdef class Runs:
 cdef void count_setback(Table table, Run* run, int change) noexcept
 cdef int lane_of(Runs runs, Entry* entry) noexcept
 cdef int64_t backoff_of(Table table, Run* run) noexcept
+cdef int cut_walk(Runs runs, uint32_t index, bytes reason, int64_t last) except -1
+cdef int64_t rest_of_walk(Walk walk, int64_t after) except -1

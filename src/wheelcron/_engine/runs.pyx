@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
+from wheelcron._engine.counts cimport count_between
 from wheelcron._engine.ledger cimport ABANDONED, CANCELLED, ERROR, NOT_LOADED, SKIPPED, SNOOZED
 from wheelcron._engine.ledger cimport Record
 from wheelcron._engine.streaks cimport must_pause
@@ -55,6 +56,7 @@ cdef class Runs:
     def __cinit__(self, Table table, ReadyQueue ready, Ledger ledger):
         self.table, self.ready, self.ledger = table, ready, ledger
         self.tallies, self.admission = Tallies(ledger), Admission()
+        self.counts = Counts(table)
         self.delays, self.parked = Wheel(), Wheel()
         self.walks, self.abort_reasons, self.aside, self.quarantines = {}, {}, {}, {}
         self.refill_requests = []
@@ -170,6 +172,8 @@ cdef class Runs:
         """Makes a run, or records that there is no room for it."""
         cdef int waiting = entry_at(self.table, owner).run_count
         cdef uint32_t index = self.attach(owner, kind, at, nonce)
+        if kind <= CATCH_UP and policy_of(self.table, entry_at(self.table, owner)).max_runs:
+            self.counts.charge(index, 1 if walk is None else 1 + rest_of_walk(walk, at))
         if walk is not None:
             self.walks[index] = walk
         elif waiting >= ENTRY_BACKLOG or (waiting and self.backlog > TOTAL_BACKLOG):
@@ -256,7 +260,8 @@ cdef class Runs:
         self.admission.release(index)
         if run.flags & ABORTED:
             del self.abort_reasons[index]
-        run.at, run.attempt, run.snoozes, run.flags, run.state = following, 1, 0, 0, LOOSE
+        run.at, run.attempt, run.snoozes, run.state = following, 1, 0, LOOSE
+        run.flags = COUNTED | UNBEGUN if run.flags & COUNTED else 0
         self.touch(run.entry)
         cdef Entry* entry = entry_at(self.table, run.entry)
         if run.kind == BACKFILL and entry.runs == index:
@@ -305,7 +310,7 @@ cdef class Runs:
 
     cdef int cancel(self, uint32_t index, bytes reason) except -1:
         self.report(index, CANCELLED, reason)
-        cut_walk(self, index, reason)
+        cut_walk(self, index, reason, run_at(self.table, index).at)
         return self.discard(index)
 
     cdef int cancel_withdrawn(self, uint32_t index) except -1:
@@ -327,7 +332,7 @@ cdef class Runs:
             self.abort_reasons.setdefault(index, reason)
         self.recall |= run.state == DISPATCHED
         self.touch(run.entry)
-        return cut_walk(self, index, reason)
+        return cut_walk(self, index, reason, run.at)
 
     cdef int write(
         self, uint32_t index, int outcome, int64_t started, int64_t finished, bytes text,
@@ -341,6 +346,7 @@ cdef class Runs:
         )
         if is_owners(entry, run):
             self.table.last_runs.note(run.entry, &record, text)
+        run.flags &= ~UNBEGUN
         # The id may have passed to another tenant since, who must not see this run's error.
         return self.ledger.write(&record, &entry.id, &tenant_at(self.table, run.tenant).name, text)
 
@@ -353,6 +359,9 @@ cdef class Runs:
         )
         if FAILED >> outcome & 1 and not entry.flags & REMOVED:
             self.table.last_runs.note(run.entry, &record, reason)
+        if run.flags & UNBEGUN:
+            run.flags &= ~UNBEGUN
+            self.counts.refund(run.entry, 1)
         return self.ledger.write(&record, &entry.id, tenant_name(self.table, entry), reason)
 
     cdef int report_stretch(
@@ -382,8 +391,14 @@ cdef class Runs:
             return 0
         cdef int64_t custom = policy_of(self.table, entry).custom
         if not entry.flags & REMOVED:
-            if entry.flags & PAUSED or (custom and entry.anchor != NEVER):
+            if entry.flags & PAUSED:
                 return 0
+            if custom and entry.anchor != NEVER and remaining_of(self.table, owner) > 0:
+                return 0
+            if is_watched(self.table, owner) and owner in self.table.waiting_out:
+                return 0
+            if policy_of(self.table, entry).max_runs:
+                self.counts.note_end(owner)
             entry.flags |= REMOVED
             self.table.leave(owner)
             self.touch(owner)
@@ -419,18 +434,29 @@ cdef int64_t backoff_of(Table table, Run* run) noexcept:
     return <int64_t>min(wait, <double>max(first, <int64_t>LONGEST_BACKOFF))
 
 
-cdef int cut_walk(Runs runs, uint32_t index, bytes reason) except -1:
-    """Cancels the occurrences that a walk has yet to reach."""
+cdef int64_t rest_of_walk(Walk walk, int64_t after) except -1:
+    """How many of its occurrences are later than `after`, and have not been cancelled."""
+    cdef int64_t count = count_between(walk.timetable, after, walk.until, walk.anchor)
+    for at in walk.left_out or ():
+        count -= after < at <= walk.until
+    return count
+
+
+cdef int cut_walk(Runs runs, uint32_t index, bytes reason, int64_t last) except -1:
+    """Cancels the occurrences of a walk that follow `last`, which is its run's or a later one."""
     cdef Run* run = run_at(runs.table, index)
     if not is_walk(run.kind):
         return 0
     cdef Walk walk = runs.walks[index]
-    cdef int64_t first = walk.timetable.next_ms(run.at, walk.anchor)
-    for recorded in sorted(walk.left_out or ()):
+    cdef int64_t first = walk.timetable.next_ms(last, walk.anchor)
+    cdef set passed = {at for at in walk.left_out or () if at > last}
+    if run.flags & COUNTED:
+        runs.counts.refund(run.entry, rest_of_walk(walk, last))
+    for recorded in sorted(passed):
         if first < recorded:
             runs.report_stretch(run.entry, CANCELLED, reason, first, recorded - 1, walk)
         first = walk.timetable.next_ms(recorded, walk.anchor)
     if first <= walk.until:
         runs.report_stretch(run.entry, CANCELLED, reason, first, walk.until, walk)
-    walk.until, walk.left_out = run.at, None
+    walk.until, walk.left_out = last, (walk.left_out - passed if walk.left_out else None)
     return 0

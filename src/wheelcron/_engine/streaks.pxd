@@ -1,4 +1,4 @@
 from wheelcron._engine.table cimport Run, Table
 
 
-cdef bint must_pause(Table table, Run* run) noexcept
+cdef bint must_pause(Table table, Run* run) except -1

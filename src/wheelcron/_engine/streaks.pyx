@@ -4,6 +4,7 @@ Only a success ends that count. So an entry pauses at each multiple of `pause_af
 is resumed has as many chances again.
 """
 
+from wheelcron._engine.marks cimport end_of_pause
 from wheelcron._engine.table cimport *
 
 
@@ -11,11 +12,13 @@ def streak_reason(int count):
     return "its last occurrence failed" if count == 1 else f"{count} occurrences in a row failed"
 
 
-cdef bint must_pause(Table table, Run* run) noexcept:
+cdef bint must_pause(Table table, Run* run) except -1:
     """For a run that has failed for good, and has yet to be counted."""
     cdef Entry* entry = entry_at(table, run.entry)
     cdef Policy policy = policy_of(table, entry)
     if entry.flags & PAUSED or run.flags & WITHDRAWN or not is_owners(entry, run):
+        return False
+    if run.at < end_of_pause(table, run.entry):  # it was asked for during a timed pause
         return False
     if (table.last_runs.failures_of(run.entry) + 1) % policy.pause_after:
         return False

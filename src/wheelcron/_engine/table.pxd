@@ -1,3 +1,4 @@
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from wheelcron._engine.last_runs cimport LastRuns
@@ -69,6 +70,14 @@ cdef enum RunFlag:
     ENDED = 256  # still dispatched, but it has its last record
     RETRYING = 512  # still dispatched, but it has a record that promises a retry
     STARTED = 1024  # it has a slot, and is known to have begun
+    COUNTED = 2048  # it was charged to `max_runs`, as was the rest of its catch-up
+    UNBEGUN = 4096  # it is COUNTED, and no attempt is known or feared to have started
+
+# So that an entry with no marks is never looked for among them.
+cdef enum Marking:
+    UNMARKED
+    MARKED  # with nothing that bears on firing
+    WATCHED  # it has skips or a timed pause
 
 cdef enum TenantFlag:
     HAS_SPANS = 1  # it is suspended, or has been
@@ -184,7 +193,7 @@ cdef class Policy:
     cdef readonly tuple spec
     cdef int64_t timeout, stop_grace  # -1 for the scheduler's
     cdef int64_t grace, backoff, jitter, start, end, custom
-    cdef int retries, priority, pause_after
+    cdef int retries, priority, max_runs, pause_after
     cdef bytes throttle  # or None
     cdef str group
     cdef Overlap overlap
@@ -204,6 +213,9 @@ cdef class Table:
     cdef object edit_counts  # an array by entry, only as long as it need be
     cdef readonly list orders  # see ordering.pyx. There is none until somebody asks for a page.
     cdef LastRuns last_runs
+    cdef dict marks, spent  # by entry: see marks.pyx and counts.pyx
+    cdef bytearray markings  # a Marking in two bits for each entry, only as long as it need be
+    cdef set waiting_out  # entries with no `next`, whose timer is for the end of their pause
     cdef int64_t steady  # as in Runs
 
     cdef uint32_t find(self, bytes id) noexcept
@@ -212,6 +224,7 @@ cdef class Table:
     cdef void leave(self, uint32_t index) noexcept
     cdef void release_tenant(self, uint32_t tenant) noexcept
     cdef int note_edit(self, uint32_t index) except -1
+    cdef int set_marking(self, uint32_t index, int marking) except -1
     cdef int free(self, uint32_t index) except -1
     cdef tuple describe(self, uint32_t index)
 
@@ -255,6 +268,19 @@ cdef inline bint is_isolated(Table table, Entry* entry) noexcept:
 cdef inline bint is_owners(Entry* entry, Run* run) noexcept:
     """Whether a dispatched run's entry is still there, and still its tenant's."""
     return not entry.flags & REMOVED and run.tenant == entry.tenant
+
+cdef inline int marking_of(Table table, uint32_t index) noexcept:
+    if index >> 2 >= PyByteArray_GET_SIZE(table.markings):
+        return UNMARKED
+    return PyByteArray_AS_STRING(table.markings)[index >> 2] >> 2 * (index & 3) & 3
+
+cdef inline bint is_watched(Table table, uint32_t index) noexcept:
+    return marking_of(table, index) == WATCHED
+
+cdef inline int64_t remaining_of(Table table, uint32_t index) except? -1:
+    """What is left of `max_runs`, or NEVER. It is under 0 if that has been lowered enough."""
+    cdef int most = policy_of(table, entry_at(table, index)).max_runs
+    return most - <int64_t>table.spent.get(index, 0) if most else NEVER
 
 cdef inline bint is_retry(Run* run) noexcept:
     return run.attempt > 1 or run.snoozes

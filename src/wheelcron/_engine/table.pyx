@@ -13,7 +13,9 @@ cimport cython
 from wheelcron._model.rows cimport JOB_IS_ASYNC, JOB_NAME, JOB_WRAPPERS
 from wheelcron._schedule.recurrence.sharing cimport with_start
 
-from wheelcron._model.options import MISFIRE, OVERLAP, Options
+from wheelcron._engine.course import Course
+from wheelcron._model.marks import NO_MARKS, Marks
+from wheelcron._model.options import MISFIRE, OVERLAP, Options, options_of
 
 cdef object serials = count(1)
 
@@ -25,6 +27,21 @@ cdef enum:
 cdef inline int64_t next_of(Table table, Entry* entry) noexcept:
     """As users see it. While a tenant is suspended, its entries' `next` stands still."""
     return NEVER if tenant_at(table, entry.tenant).flags & SUSPENDED else entry.next
+
+
+cdef object course_of(Table table, uint32_t index):
+    cdef Entry* entry = entry_at(table, index)
+    return Course(
+        timetable_of(table, entry), entry.anchor, options_of(policy_of(table, entry).spec),
+        entry.next, entry.flags & PAUSED != 0, Marks._make(table.marks.get(index, NO_MARKS)),
+        table.spent.get(index, 0),
+    )
+
+
+cdef tuple standing_of(Table table, uint32_t index):
+    if policy_of(table, entry_at(table, index)).max_runs or marking_of(table, index):
+        return course_of(table, index).standing()
+    return None
 
 
 @cython.final
@@ -56,6 +73,7 @@ cdef class Policy:
         self.end = NEVER if options.end is None else options.end
         self.singleton, self.isolated = options.singleton, options.isolated
         self.priority, self.pause_after = options.priority, options.pause_after or 0
+        self.max_runs = options.max_runs or 0
         self.throttle = options.throttle.encode() if options.throttle else None
         self.group, self.custom = options.group, options.custom
         self.keep_result = options.keep_result
@@ -72,6 +90,7 @@ cdef class Table:
         self.lines, self.levels = Slab(sizeof(Line)), Slab(sizeof(Level))
         self.pause_reasons, self.last_runs = {}, LastRuns()
         self.edit_counts, self.orders = array("I"), []
+        self.marks, self.spent, self.markings, self.waiting_out = {}, {}, bytearray(), set()
         self.timetables = Shared(unpack)
         self.jobs = Shared(Job)
         self.policies = Shared(Policy)
@@ -82,6 +101,10 @@ cdef class Table:
     def get(self, bytes id):
         cdef uint32_t index = self.find(id)
         return self.describe(index) if index else None
+
+    def course(self, bytes id):
+        cdef uint32_t index = self.find(id)
+        return course_of(self, index) if index else None
 
     def anchor_of(self, bytes id):
         """Where an entry's intervals count from."""
@@ -180,9 +203,22 @@ cdef class Table:
         counts[index] = <uint32_t>(<uint32_t>counts[index] + 1)
         return 0
 
+    cdef int set_marking(self, uint32_t index, int marking) except -1:
+        cdef Py_ssize_t place = index >> 2
+        cdef int change = marking ^ marking_of(self, index)
+        if change:
+            self.markings.extend(bytes(max(place + 1 - len(self.markings), 0)))
+            self.markings[place] ^= change << 2 * (index & 3)
+        return 0
+
     cdef int free(self, uint32_t index) except -1:
         cdef Entry* entry = entry_at(self, index)
         self.release_tenant(entry.tenant)
+        if marking_of(self, index):
+            del self.marks[index]
+            self.set_marking(index, UNMARKED)
+        if self.spent and policy_of(self, entry).max_runs:
+            self.spent.pop(index, None)
         self.timetables.release(entry.timetable)
         self.jobs.release(entry.job)
         self.policies.release(entry.policy)
@@ -208,9 +244,10 @@ cdef class Table:
             PyBytes_FromStringAndSize(entry.args, entry.args_size),
             None if entry.prev == NO_TIME else entry.prev,
             entry.flags & PAUSED != 0,
-            self.pause_reasons.get(index, "") if entry.flags & PAUSED else "",
+            self.pause_reasons.get(index, "") if self.pause_reasons else "",
             1 + (self.edit_counts[index] if index < len(self.edit_counts) else 0),
             self.last_runs.describe(index, id, tenant),
+            standing_of(self, index),
         )
 
     def __dealloc__(self):

@@ -8,13 +8,18 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
+from wheelcron._engine.counts cimport last_of_first
 from wheelcron._engine.ledger cimport CANCELLED, MISSED, SKIPPED
+from wheelcron._engine.marks cimport end_of_pause, next_skip
 from wheelcron._engine.runs cimport Walk
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.timetable cimport Timetable
 
 from wheelcron._engine.runs import REPLACED
 from wheelcron._engine.suspensions import SUSPENDED_REASON
+from wheelcron._model.marks import SKIPPED_ON_REQUEST
+
+cdef bytes LATER_ONE_RUNS = b"nothing was firing, and a later one runs"
 
 
 cdef class Brake:
@@ -34,6 +39,16 @@ cdef class Timers:
         self.wheel, self.steps = Wheel(), ClockSteps(runs.table)
         self.suspensions = Suspensions(runs.table)
         self.missed_until = self.stopped_at = NO_TIME
+        runs.counts.go_on = self.go_on
+
+    def go_on(self, uint32_t index):
+        """Arms an entry that has a run to spend again. Until now it had no occurrences."""
+        cdef Entry* entry = entry_at(self.table, index)
+        cdef int64_t after = max(self.runs.now - 1, entry.since, entry.prev)
+        cdef int64_t start = policy_of(self.table, entry).start
+        if entry.next == NEVER:
+            timetable = timetable_of(self.table, entry)
+            self.arm(index, timetable.next_due_ms(after, entry.anchor, start, NEVER))
 
     cdef Py_ssize_t advance(self, Py_ssize_t budget) except -1:
         cdef Runs runs = self.runs
@@ -97,22 +112,31 @@ cdef class Timers:
         cdef Policy policy = policy_of(self.table, entry)
         if self.brake is not None:
             self.brake.forget(index)
+        cdef int64_t resumes = NO_TIME
+        cdef bint is_idle = entry.flags & (PAUSED | REMOVED)
+        if is_watched(self.table, index):
+            resumes = pass_pause(self, index, &due)
         if entry.flags & RAN_AHEAD:
             due = self.steps.pass_over(index, due)
         if policy.end < due < NEVER and policy.custom:
             entry.anchor = NEVER
-        entry.next = NEVER if due > policy.end or entry.flags & (PAUSED | REMOVED) else due
+        if policy.max_runs and remaining_of(self.table, index) <= 0:
+            is_idle = True
+        entry.next = NEVER if due > policy.end or is_idle else due
         if entry.next > self.runs.now:
             entry.flags &= ~HELD_UP
         if entry.next == NEVER:
             self.wheel.cancel(index)
             entry.flags &= ~BEHIND
+            if resumes != NO_TIME:  # it stays until then, since `resume` may bring times back
+                self.table.waiting_out.add(index)
+                return self.wheel.insert(index, resumes)
         elif len(self.runs.aside) and index in self.runs.aside:
             self.wheel.cancel(index)
             entry.flags |= BEHIND
         else:
             self.wheel.insert(index, due)
-        if policy.custom and due >= entry.anchor and not entry.flags & (PAUSED | REMOVED):
+        if policy.custom and due >= entry.anchor and not is_idle:
             ask_for_times(self, entry)
         return 0
 
@@ -121,6 +145,11 @@ cdef class Timers:
         cdef Entry* entry = entry_at(self.table, index)
         cdef Timetable timetable = timetable_of(self.table, entry)
         cdef int64_t due = entry.next, latest = due, reach = now
+        cdef int64_t skip = NEVER
+        if is_watched(self.table, index):
+            if due == NEVER:
+                return end_pause(self, index)
+            skip = next_skip(self.table, index, due)
         if entry.flags & RAN_AHEAD:
             reach = min(now, self.steps.last_unrun(index, due))
         cdef int64_t since = NEVER, until = NEVER
@@ -138,6 +167,9 @@ cdef class Timers:
                 if timetable.next_ms(missed_until, 0) == NEVER:
                     # Which one is the latest is not known until more times come.
                     return ask_for_times(self, entry)
+        if skip <= reach:
+            return come_to_skip(self, index, skip, missed_until, now)
+        if due <= missed_until:
             latest = misfire(self.runs, index, missed_until, now)
         elif due < now - STALL:
             latest = occur_in_bulk(self.runs, index, reach)
@@ -157,6 +189,65 @@ cdef class Timers:
         while entry_at(self.table, index).next <= at:
             self.come_due(index, at, True)
         return 0
+
+
+cdef int64_t pass_pause(Timers timers, uint32_t index, int64_t* due) except? -1:
+    """Moves `due` past a timed pause. Returns the pause's end if that is to come, or NO_TIME."""
+    cdef Entry* entry = entry_at(timers.table, index)
+    cdef int64_t until = end_of_pause(timers.table, index)
+    timers.table.waiting_out.discard(index)
+    if due[0] < until:
+        due[0] = timetable_of(timers.table, entry).next_ms(until - 1, entry.anchor)
+    if until <= timers.runs.now or entry.flags & (PAUSED | REMOVED):
+        return NO_TIME
+    if policy_of(timers.table, entry).custom:
+        due[0] = NEVER  # asking for later times would discard those that `resume` may need
+    return until
+
+
+cdef int end_pause(Timers timers, uint32_t index) except -1:
+    """For an entry that has waited out its pause with no `next`."""
+    cdef Entry* entry = entry_at(timers.table, index)
+    if not policy_of(timers.table, entry).custom:
+        return timers.arm(index, NEVER)
+    entry.since = max(entry.since + 1, end_of_pause(timers.table, index)) - 1  # it asks from there
+    return timers.arm(index, timetable_of(timers.table, entry).next_ms(entry.since, entry.anchor))
+
+
+cdef int come_to_skip(
+    Timers timers, uint32_t index, int64_t skip, int64_t missed_until, int64_t now
+) except -1:
+    """As `come_due`, for a skipped occurrence or for some that come before one."""
+    cdef Runs runs = timers.runs
+    cdef Entry* entry = entry_at(runs.table, index)
+    cdef Timetable timetable = timetable_of(runs.table, entry)
+    cdef int64_t due = entry.next, latest = due
+    cdef int behind = entry.flags & BEHIND
+    if due == skip:
+        runs.report_stretch(index, SKIPPED, SKIPPED_ON_REQUEST, due, due)
+    elif due > missed_until:
+        latest = occur_in_bulk(runs, index, skip - 1)
+    elif has_later_misfire(runs.table, index, skip, missed_until):
+        latest = min(timetable.latest_ms(due - 1, skip - 1, entry.anchor), skip - 1)
+        runs.report_stretch(index, MISSED, LATER_ONE_RUNS, due, latest)
+    else:
+        latest = misfire(runs, index, min(missed_until, skip - 1), now)
+    entry.prev = latest
+    due = timetable.next_ms(latest, entry.anchor)
+    entry.flags = entry.flags | behind if due <= runs.now else entry.flags & ~BEHIND
+    runs.touch(index)
+    return timers.arm(index, due)
+
+
+cdef bint has_later_misfire(Table table, uint32_t index, int64_t skip, int64_t until) except -1:
+    """Whether the misfire policy passes over all before `skip`, for one after it."""
+    cdef Entry* entry = entry_at(table, index)
+    cdef Policy policy = policy_of(table, entry)
+    cdef int64_t due = timetable_of(table, entry).next_ms(skip, entry.anchor)
+    until = min(until, policy.end)
+    while due <= until and next_skip(table, index, due) == due:
+        due = timetable_of(table, entry).next_ms(due, entry.anchor)
+    return due <= until and policy.misfire != MISFIRE_ALL
 
 
 cdef int pass_suspension(
@@ -197,11 +288,14 @@ cdef int64_t misfire(Runs runs, uint32_t index, int64_t until, int64_t now) exce
     cdef Timetable timetable = timetable_of(runs.table, entry)
     cdef int64_t due = entry.next
     cdef int64_t latest = timetable.latest_ms(due, min(until, policy.end), entry.anchor)
+    cdef int64_t most = remaining_of(runs.table, index)
     cdef Walk walk
     entry.flags &= ~BEHIND
     if latest == NEVER:
         latest = due
     if policy.misfire == MISFIRE_ALL:
+        if policy.max_runs:
+            latest = last_of_first(timetable, due, latest, entry.anchor, &most)
         walk = Walk()
         walk.timetable, walk.anchor, walk.until = timetable, entry.anchor, latest
         runs.offer(index, CATCH_UP, due, 0, walk)
@@ -210,8 +304,7 @@ cdef int64_t misfire(Runs runs, uint32_t index, int64_t until, int64_t now) exce
         runs.report_stretch(index, MISSED, reason, due, latest)
     else:
         if latest != due:
-            reason = b"nothing was firing, and a later one runs"
-            runs.report_stretch(index, MISSED, reason, due, latest - 1)
+            runs.report_stretch(index, MISSED, LATER_ONE_RUNS, due, latest - 1)
         occur(runs, index, latest, True)
     return latest
 

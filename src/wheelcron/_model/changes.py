@@ -43,4 +43,5 @@ class EntryChanges(TypedDict, total=False):
     priority: int | None
     throttle: str | None
     pause_after: int | None
+    max_runs: int | None
     keep_result: bool | None

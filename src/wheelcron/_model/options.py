@@ -44,6 +44,7 @@ LATEST = Kind(checks.instant, from_ms, "datetime")
 FLAG = Kind(checks.flag, unit="flag")
 NAME = Kind(lambda name, value: encoded_name(name, value).decode(), unit="name")
 STREAK = between(1, 10_000)
+RUN_COUNT = between(1, 1_000_000)
 # The engine numbers these in the same order, in _engine/table.pxd.
 OVERLAP = one_of("skip", "allow", "queue", "replace")
 MISFIRE = one_of("once", "all", "skip")
@@ -70,6 +71,7 @@ class Options(NamedTuple):
     throttle: Annotated[str | None, NAME, "The shared limit that its runs count against."] = None
     pause_after: Annotated[int | None, STREAK, "Failed occurrences in a row that pause it."] = None
     keep_result: Annotated[bool, FLAG, "What the job returns is kept, as JSON."] = False
+    max_runs: Annotated[int | None, RUN_COUNT, "How many scheduled occurrences run in all."] = None
     # Users set neither of these.
     group: str = ""  # of a jobs folder
     custom: int = 0  # the token of a custom schedule, which is never stored
@@ -96,6 +98,7 @@ class EntryOptions(TypedDict, total=False):
     throttle: str | None
     pause_after: int | None
     keep_result: bool
+    max_runs: int | None
 
 
 class Option(NamedTuple):

@@ -30,6 +30,10 @@ class Entry:
     prev: datetime | None
     paused: bool
     pause_reason: str | None
+    paused_at: datetime | None  # when its last pause began
+    paused_until: datetime | None  # when that ended or will end; None while it has no end
+    skips: tuple[datetime, ...]  # coming occurrences that will not run. `next` is none of them.
+    remaining: int | None  # how many more occurrences `max_runs` allows
     version: int  # 1 when it is added, and higher after each edit that changes it
     last_run: "Run | None"  # the latest that started and has ended; a long error is shortened
     last_success: datetime | None  # when its latest successful run finished
@@ -52,6 +56,7 @@ class Entry:
     throttle: str | None
     pause_after: int | None
     keep_result: bool
+    max_runs: int | None
 
 
 @dataclass(frozen=True, slots=True)

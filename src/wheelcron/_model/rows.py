@@ -51,6 +51,7 @@ class EntryRow(NamedTuple):
     pause_reason: str
     version: int
     last: Plain | None  # a LastRow, once it has run
+    standing: Plain | None = None  # a Standing, if it has marks or `max_runs`
 
 
 class DispatchedRun(NamedTuple):
@@ -112,6 +113,7 @@ class StoredRow(NamedTuple):
     since: int  # when its timing last changed
     anchor: int  # where its intervals count from
     due: int  # its first occurrence after `since`
+    marks: bytes = b""  # JSON: see marks.py
 
 
 class Progress(NamedTuple):
@@ -121,7 +123,7 @@ class Progress(NamedTuple):
     due: int
     prev: int
     ended: int
-    runs: bytes  # those that are unfinished
+    runs: bytes  # its count, if it has `max_runs`; and the runs that are unfinished
 
 
 class Change(NamedTuple):

@@ -86,6 +86,8 @@ def read_items(text: bytes) -> list[ChangeItem]:
         else:
             action, name, image, *arguments = item
             before = None if image is None else (name.encode(), *restored(image))
+            if before and len(before) == len(StoredRow._fields) - 1:
+                before += (b"",)  # format 1 had no marks
             if before and len(before) != len(StoredRow._fields):
                 raise ValueError(f"its copy of entry {name!r} is damaged")
             items.append(ChangeItem(action, name.encode(), before, arguments))

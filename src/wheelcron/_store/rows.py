@@ -12,7 +12,8 @@ from wheelcron._model.rows import JobSpec, Plain, StoredRow
 from wheelcron._schedule import unpack
 from wheelcron._schedule.caching import cached_by_size
 
-ROW = "id, tenant, schedule, job, options, args, paused, since, anchor, due"  # a StoredRow
+# The columns of a StoredRow.
+ROW = "id, tenant, schedule, job, options, args, paused, since, anchor, due, marks"
 timetable_of = cached_by_size(2**25)(unpack)
 
 

@@ -95,6 +95,9 @@ STEPS = [
             "CREATE INDEX #progress_failing ON @progress (id) WHERE failures <> 0",
             "ALTER TABLE @entries ADD COLUMN version BIGINT NOT NULL DEFAULT 1",
             "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1",
+            # See _model/marks.py. `paused_until` repeats the end of a timed pause, or is 0.
+            "ALTER TABLE @entries ADD COLUMN marks TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE @entries ADD COLUMN paused_until BIGINT NOT NULL DEFAULT 0",
             # See plans.py. `quotas` is how many rows of `tenants` have one.
             """CREATE TABLE @revision (
                 id SMALLINT PRIMARY KEY, number BIGINT NOT NULL, quotas BIGINT NOT NULL) {queue}""",

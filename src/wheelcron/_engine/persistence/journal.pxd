@@ -32,6 +32,13 @@ cdef enum Note:
     SNOOZES_NOTE = 16  # `attempt` is how many it has had
     ABORT_NOTE = 17  # the tail is the reason
     LEFT_OUT_NOTE = 18  # `at` is a coming occurrence of its walk, and has been cancelled
+    # This one is about the entry. It comes before the runs, and there may be none.
+    COUNT_NOTE = 19  # `at` is how much of `max_runs` is spent, and `nonce` is the count's series
+
+# In a SavedRun's flags, for those of a run's that do not fit.
+cdef enum:
+    SAVED_COUNTED = 1
+    SAVED_UNBEGUN = 16
 
 cpdef enum:
     SHARDS = 128

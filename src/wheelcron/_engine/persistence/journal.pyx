@@ -76,6 +76,25 @@ def read_progress(bytes chunk not None, dict latest not None, only=None, bint en
             latest[name] = progress.since, progress.due, progress.prev, progress.ended, runs
 
 
+def count_in(bytes runs not None):
+    """(series, spent) from the `runs` of an entry's progress; or zeros."""
+    cdef Py_ssize_t start = 2 + int.from_bytes(runs[:2], "little")
+    cdef const SavedRun* note = <const SavedRun*>(<char*>runs + min(start, len(runs)))
+    if len(runs) - start < <Py_ssize_t>sizeof(SavedRun) or note.kind != COUNT_NOTE:
+        return 0, 0
+    return note.nonce, max(note.at, 0)
+
+
+def with_count(bytes runs not None, int64_t series, int64_t spent):
+    """`runs` with this count in place of any that it has. A count of 0 is not written."""
+    cdef Py_ssize_t start = 2 + int.from_bytes(runs[:2], "little")
+    cdef SavedRun note = SavedRun(spent, series, 0, 0, 0, 0, COUNT_NOTE, 0)
+    cdef bytes rest = runs[start + (sizeof(SavedRun) if count_in(runs) != (0, 0) else 0):]
+    if spent:
+        rest = (<char*>&note)[:sizeof(note)] + rest
+    return (runs[:start] or b"\0\0") + rest if rest else b""
+
+
 cdef int write_varint(Buffer buffer, int64_t value) except -1:
     """Seven bits to a byte, low ones first, with the sign in the lowest."""
     cdef uint64_t bits = (<uint64_t>value << 1) ^ <uint64_t>(value >> 63)
@@ -152,7 +171,7 @@ cpdef bytes unpack_runs(bytes packed):
         room -= run.kind <= MANUAL
         if end - place < <Py_ssize_t>run.tail_size or room < 0:
             raise ValueError(DAMAGED_RUNS)
-        if run.kind > MANUAL and not (
+        if run.kind > MANUAL and run.kind != COUNT_NOTE and not (
             SNOOZES_NOTE <= run.kind <= LEFT_OUT_NOTE and room < UINT16_MAX
         ):
             raise ValueError(DAMAGED_RUNS)

@@ -13,10 +13,13 @@ cimport cython
 
 from wheelcron._engine.clock_steps cimport LEAST_CORRECTION
 from wheelcron._engine.engine cimport Engine
+from wheelcron._engine.marks cimport series_of, set_marks, skips_of
 from wheelcron._engine.persistence.journal cimport (
-    ABORT_NOTE, LEFT_OUT_NOTE, SHARDS, SNOOZES_NOTE, SavedRun, shard_of_name, unpack_runs,
+    ABORT_NOTE, COUNT_NOTE, LEFT_OUT_NOTE, SAVED_COUNTED, SAVED_UNBEGUN, SHARDS, SNOOZES_NOTE,
+    SavedRun, shard_of_name, unpack_runs,
 )
 from wheelcron._engine.persistence.saving cimport SAVED_FLAGS, Saving
+from wheelcron._engine.recalling cimport cancel_excess, skip_waiting
 from wheelcron._engine.runs cimport Runs, Walk
 from wheelcron._engine.table cimport *
 from wheelcron._engine.timers cimport Timers
@@ -24,6 +27,8 @@ from wheelcron._model.rows cimport *
 from wheelcron._schedule.recurrence.sharing cimport without_start
 
 from wheelcron._engine.cancelling import cancel
+from wheelcron._engine.persistence.journal import count_in
+from wheelcron._model.marks import NO_MARKS, read_marks
 from wheelcron._schedule import pack
 
 # A hand-over that takes longer than this many ms counts as downtime.
@@ -106,8 +111,8 @@ cdef class Loading:
         """Adds an entry with the progress that it had in another store, whose replicas are gone."""
         cdef uint32_t index = self._load(row, progress, ())
         if not index:
-            since, _, prev, ended, _ = progress
-            self.saving.write_bare(row[STORED_ID], since, prev, ended)
+            since, _, prev, ended, runs = progress
+            self.saving.write_bare(row[STORED_ID], since, prev, ended, runs)
         elif entry_at(self.table, index).id.text != NULL:
             self.runs.touch(index)
 
@@ -130,7 +135,10 @@ cdef class Loading:
         """An edit that left the timing as it was."""
         if index := self.table.find(row[STORED_ID]):
             self.engine.persistence.pacing.end_rest(index)
+            earlier = skips_of(self.table, index)
             self._install(row)
+            skip_waiting(self.runs, index, earlier)
+            self.runs.tidy(index)
 
     def set_aside(self, bytes id, str cause):
         """An entry has an edit that cannot be understood. One that can be ends this."""
@@ -148,7 +156,7 @@ cdef class Loading:
         is_new &= not index
         if self.table.find(id):
             was_due = entry_at(self.table, index).next != NEVER
-            if row[STORED_PAUSED]:
+            if row[STORED_PAUSED] or read_marks(row[STORED_MARKS]).is_timed_at(since):
                 self.engine.pause(id, since)
             self.timers.settle(index, since)
             prev = entry_at(self.table, index).prev
@@ -164,6 +172,7 @@ cdef class Loading:
             due = self.engine.first_after(index, self.runs.now)  # the editor's clock is ahead
         if not is_new or prev != NO_TIME or far_ahead:  # or else its row says all there is to know
             self.runs.touch(index)
+        cancel_excess(self.runs, index)
         self._resume_at(index, due)
         self.runs.tidy(index)
 
@@ -217,6 +226,7 @@ cdef class Loading:
             if not isinstance(time, int):
                 raise ValueError("its times are damaged")
         id.decode(), tenant.decode()
+        marks = read_marks(row[STORED_MARKS]) if row[STORED_MARKS] != b"" else NO_MARKS
         cdef bytes packed = without_start(<bytes?>row[STORED_SCHEDULE], &anchor)
         cdef uint32_t held
         job, options, unknown = self.work_of(row[STORED_JOB], row[STORED_OPTIONS])
@@ -233,7 +243,13 @@ cdef class Loading:
         entry.timetable, entry.since, entry.anchor = held, since, anchor
         entry.shard = shard_of_name(id, len(id))
         entry.flags = entry.flags | PAUSED if paused else entry.flags & ~PAUSED
+        cdef bint is_new = entry.flags & REMOVED
         self.engine.set_work(index, tenant, job, options, args)
+        if marks is not NO_MARKS or marking_of(self.table, index):
+            is_new |= marks.series != series_of(self.table, index)
+            set_marks(self.table, index, tuple(marks))
+            if is_new:
+                self.runs.counts.begin(index)
         if unknown:
             self.engine.set_aside(index, unknown)
         elif self.runs.aside and self.runs.aside.pop(index, None) is not None:
@@ -253,6 +269,7 @@ cdef class Loading:
                 prev = saved[PROGRESS_PREV]
             if saved[PROGRESS_SINCE] == row[STORED_SINCE]:
                 if saved[PROGRESS_ENDED]:
+                    self.saving.remember_count(row[STORED_ID], runs)
                     return self.saving.remember(row[STORED_ID], saved[PROGRESS_PREV])
                 due = saved[PROGRESS_DUE]
         cdef list found = None
@@ -261,10 +278,16 @@ cdef class Loading:
             found = self._read_runs(runs)
         cdef uint32_t index = self._install(row)
         entry_at(self.table, index).prev = prev
+        if row[STORED_MARKS]:
+            series, spent = count_in(runs)
+            self.runs.counts.drop(index)
+            if spent and series == series_of(self.table, index):
+                self.table.spent[index] = spent
         self._resume_at(index, due)
         if runs:
             for read in found:
                 self._load_run(index, read, living)
+            cancel_excess(self.runs, index)
         self.runs.tidy(index)
         return index
 
@@ -286,6 +309,8 @@ cdef class Loading:
         while offset < len(runs):
             saved, tail = <SavedRun*>(<char*>runs + offset), offset + sizeof(SavedRun)
             offset = tail + saved.tail_size
+            if saved.kind == COUNT_NOTE:
+                continue
             if saved.kind > MANUAL:  # `unpack_runs` has checked that a run comes first
                 read.add_note(saved, runs[tail:offset])
                 continue
@@ -304,6 +329,8 @@ cdef class Loading:
         cdef uint32_t index = self.runs.attach(owner, <Kind>saved.kind, saved.at, saved.nonce)
         cdef Run* run = run_at(self.table, index)
         run.attempt, run.snoozes, run.flags = saved.attempt, read.snoozes, saved.flags & SAVED_FLAGS
+        if saved.flags & SAVED_COUNTED and owner in self.table.spent:
+            run.flags |= COUNTED | (UNBEGUN if saved.flags & SAVED_UNBEGUN else 0)
         if read.walk is not None:
             self.runs.walks[index] = read.walk
         if read.abort_reason:

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from wheelcron._engine.engine cimport Engine
 from wheelcron._engine.ledger cimport Record, size_of
+from wheelcron._engine.recalling cimport cancel_excess
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.timetable cimport Timetable
@@ -145,9 +146,14 @@ cdef uint32_t leave_to_last_owner(
     engine.runs.loosen(index)
     engine.ready.free_slot(index)
     run.state, run.attempt = ON_LAST_OWNER, max(attempt, run.attempt)
+    run.flags &= ~UNBEGUN
     engine.persistence.saving.holders[index] = 0
     if is_new:
         engine.timers.settle(owner, at - 1)
+        if policy_of(engine.table, entry).max_runs:
+            engine.runs.counts.charge(index, 1)
+            run_at(engine.table, index).flags &= ~UNBEGUN
+            cancel_excess(engine.runs, owner)
         entry.prev = at
         engine.timers.arm(owner, timetable.next_ms(at, entry.anchor))
     return index

@@ -36,6 +36,9 @@ cdef class Saving(Admission):
     cdef int _drop_entry(self, uint32_t index) except -1
     cdef int remember(self, bytes id, int64_t prev) except -1
     cdef int64_t last_of_departed(self, bytes id) except? -1
-    cdef int write_bare(self, bytes id, int64_t since, int64_t prev, int64_t ended) except -1
+    cdef int write_bare(
+        self, bytes id, int64_t since, int64_t prev, int64_t ended, bytes runs=*
+    ) except -1
+    cdef int remember_count(self, bytes id, bytes runs) except -1
     cdef int _write(self, Entry* entry) except -1
     cdef int _write_run(self, uint32_t index, bint leaving) except -1

@@ -12,11 +12,15 @@ from libc.string cimport memset
 
 cimport cython
 
+from wheelcron._engine.marks cimport series_of
 from wheelcron._engine.persistence.journal cimport (
-    ABORT_NOTE, LEFT_OUT_NOTE, SNOOZES_NOTE, Note, SavedProgress, SavedRun, pack_runs,
+    ABORT_NOTE, COUNT_NOTE, LEFT_OUT_NOTE, SAVED_COUNTED, SAVED_UNBEGUN, SNOOZES_NOTE, Note,
+    SavedProgress, SavedRun, pack_runs,
 )
 from wheelcron._engine.runs cimport Walk, backoff_of
 from wheelcron._engine.table cimport *
+
+from wheelcron._engine.persistence.journal import count_in
 
 # The store keeps the last occurrence of a removed entry if it was within this many ms.
 cdef int64_t RECENT = 600_000
@@ -134,14 +138,16 @@ cdef class Saving(Admission):
         self.sweep()
 
     def remember_departed(self, list found):
-        """Takes (id, last occurrence) from the store, for the entries of the coming edits."""
-        for id, prev in found:
+        """Takes (id, last occurrence, runs) from the store, for the entries of coming edits."""
+        for id, prev, runs in found:
             self.remember(id, prev)
+            self.remember_count(id, runs)
 
     def forget_departed(self, int64_t folded, Py_ssize_t kept):
         """The store has folded every batch up to `folded`. The latest `kept` stay in any case."""
         if len(self.departed) >= kept and folded >= self.earlier_batch:
             self.departed_earlier, self.departed = self.departed, {}
+            self.runs.counts.age()
             self.earlier_batch = self.batch
 
     cdef bint has_confirmed(self) noexcept:
@@ -186,6 +192,8 @@ cdef class Saving(Admission):
         cdef uint32_t sibling
         entry.flags |= REMOVED | HANDED_OVER
         self.table.leave(index)
+        if self.table.spent:
+            self.runs.counts.drop(index)
         self.timers.arm(index, NEVER)
         self.runs.aside.pop(index, None)
         for sibling in runs_of(self.table, index):
@@ -205,12 +213,20 @@ cdef class Saving(Admission):
         prev = self.departed.get(id) or self.departed_earlier.get(id)
         return NO_TIME if prev is None else prev
 
-    cdef int write_bare(self, bytes id, int64_t since, int64_t prev, int64_t ended) except -1:
-        cdef SavedProgress progress = SavedProgress(since, NEVER, prev, ended, 0, len(id))
+    cdef int remember_count(self, bytes id, bytes runs) except -1:
+        """Takes the `runs` of an entry that has ended."""
+        series, spent = count_in(runs) if runs else (0, 0)
+        return self.runs.counts.remember(id, series, spent) if spent else 0
+
+    cdef int write_bare(
+        self, bytes id, int64_t since, int64_t prev, int64_t ended, bytes runs=b""
+    ) except -1:
+        cdef SavedProgress progress = SavedProgress(since, NEVER, prev, ended, len(runs), len(id))
         if not since and prev > self.runs.now - RECENT:
             progress.ended = self.runs.now
         self.states.write(&progress, sizeof(progress))
-        return self.states.write(<char*>id, len(id))
+        self.states.write(<char*>id, len(id))
+        return self.states.write(<char*>runs, len(runs))
 
     cdef int _write(self, Entry* entry) except -1:
         cdef Py_ssize_t start = self.states.size, runs_start
@@ -227,6 +243,8 @@ cdef class Saving(Admission):
         self.states.write(entry.id.text, entry.id.size)
         runs_start = self.states.size
         self.unpacked.size = 0
+        if self.table.spent and entry.since and policy_of(self.table, entry).max_runs:
+            write_count(self.unpacked, self.table, entry - entry_at(self.table, 0))
         for _ in range(entry.run_count):
             if not run_at(self.table, index).flags & HANDED_OFF:
                 self._write_run(index, self.leaving[entry.shard])
@@ -255,6 +273,12 @@ cdef class Saving(Admission):
             run.state in (UNSAVED, DISPATCHED) or (run.state == QUEUED and run.lane != PERMIT_LANE)
         ):
             saved.holder = self.own_id
+        if run.flags & COUNTED:
+            saved.flags |= SAVED_COUNTED
+        # One that this batch lets start may have done so by the time that it is read.
+        if run.flags & UNBEGUN and run.state not in (DISPATCHED, ON_LAST_OWNER):
+            if leaving or not (run.state in (UNSAVED, QUEUED) or run.flags & HAS_PERMIT):
+                saved.flags |= SAVED_UNBEGUN
         if run.flags & UNLOADED:
             saved.not_before = self.unloaded[index]
         if is_walk(run.kind):
@@ -277,6 +301,13 @@ cdef int write_walk(Buffer buffer, SavedRun saved, Walk walk) except -1:
     for at in walk.left_out or ():
         write_note(buffer, LEFT_OUT_NOTE, at, 0, b"")
     return 0
+
+
+cdef int write_count(Buffer buffer, Table table, uint32_t index) except -1:
+    cdef SavedRun note = SavedRun(
+        table.spent.get(index, 0), series_of(table, index), 0, 0, 0, 0, COUNT_NOTE, 0
+    )
+    return buffer.write(&note, sizeof(note)) if note.at else 0
 
 
 cdef int write_note(Buffer buffer, Note kind, int64_t at, int count, bytes text) except -1:

@@ -296,7 +296,7 @@ class Replica(Coordinator, ToSupervisor):
     def on_folded(self, batch: int) -> None:
         self._saving.forget_departed(batch, _DEPARTED_KEPT)
 
-    def on_departed(self, last_occurrences: list[tuple[bytes, int]]) -> None:
+    def on_departed(self, last_occurrences: list[tuple[bytes, int, bytes]]) -> None:
         self._saving.remember_departed(last_occurrences)
 
     def on_take(self, shards: list[tuple[int, int, int]], own_id: int, living: list[int]) -> None:

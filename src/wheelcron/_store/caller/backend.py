@@ -9,7 +9,7 @@ from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._store import plans
-from wheelcron._store.caller import history, reading, replacing, runs, surveys, tenants
+from wheelcron._store.caller import history, reading, replacing, runs, skips, surveys, tenants
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
 from wheelcron._store.drivers.database import Database
@@ -33,7 +33,9 @@ READS: dict[str, Callable[..., Any]] = {
 }
 EDITS: dict[str, Callable[..., Any]] = {
     "remove": lambda editor, id, at: editor.edit("remove", id, at),
-    "pause": lambda editor, id, at, reason: editor.edit("pause", id, at, reason),
+    "pause": lambda editor, id, at, reason, until: editor.edit("pause", id, at, reason, until),
+    "skip": skips.skip,
+    "unskip": skips.unskip,
     "resume": lambda editor, id, at: editor.edit("resume", id, at),
     "edit_tenant": lambda editor, action, name, at, more: editor.edit_tenant(
         action, name, at, *more

@@ -6,6 +6,7 @@ from functools import lru_cache
 from wheelcron._engine.owners import refuse_existing, refuse_take_over
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._model.errors import ScheduleError, StoreError
+from wheelcron._model.marks import Marks, text_of
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import options_of
 from wheelcron._model.quoting import shortened
@@ -14,9 +15,11 @@ from wheelcron._model.tenants import TenantState
 from wheelcron._model.times import from_ms
 from wheelcron._schedule.format_1 import carried_anchor
 from wheelcron._store.bulk import new_values
+from wheelcron._store.caller import marking
 from wheelcron._store.caller.reading import recent_progress, recently_ended
 from wheelcron._store.caller.tenant_quotas import QuotaCheck
 from wheelcron._store.changes import Changes
+from wheelcron._store.courses import with_due_after_pause
 from wheelcron._store.drivers.database import Database, in_chunks
 from wheelcron._store.plans import change_states
 from wheelcron._store.rows import ROW, getter, read_options, timetable_of, write_options
@@ -27,13 +30,9 @@ _ENDED = (
     "EXISTS (SELECT 1 FROM @progress p"
     " WHERE p.shard = e.shard AND p.id = e.id AND p.since = e.since AND p.ended <> 0)"
 )
-_PAUSE = (
-    f"UPDATE @entries SET paused = 1, due = {NEVER}, pause_reason = ?,"
-    " version = version + 1,"
-    " since = CASE WHEN since + 0 >= ? THEN since + 1 ELSE ? END"  # "+ 0" reads damage as 0
-)
 _UNREADABLE = (ValueError, TypeError, AttributeError)
 _id_of = getter(NewRow, "id")
+_options_of = getter(NewRow, "options")
 
 
 class Editor:
@@ -59,19 +58,22 @@ class Editor:
     def update(self, row: NewRow, old: StoredRow, keeps_anchor: bool) -> None:
         """Replaces a locked row whose entry has not ended. It may pass to another tenant."""
         new = self._replaced(row, old, False, may_move=True, keeps_anchor=keeps_anchor)
-        self.db.upsert("entries", [values_of(new)] if new else [])
+        if new:
+            self._rewrite([(old, new)])
 
-    def edit(self, action: str, id: bytes, at: int, reason: str = "") -> bool:
+    def edit(self, action: str, id: bytes, at: int, reason: str = "", until: int = NEVER) -> bool:
         """Removes, pauses or resumes an entry. False if there is none."""
         found = self.lock([id.decode()])
-        self.apply(action, list(found.values()), at, reason)
+        self.apply(action, list(found.values()), at, reason, until)
         return bool(found)
 
-    def edit_tenant(self, action: str, tenant: bytes, at: int, reason: str = "") -> None:
+    def edit_tenant(
+        self, action: str, tenant: bytes, at: int, reason: str = "", until: int = NEVER
+    ) -> None:
         after = b""
         where = f"tenant = ? AND tenant <> '' AND id > ? ORDER BY id LIMIT {CHUNK}"
         while found := self._select(where, tenant.decode(), after.decode()):
-            self.apply(action, list(found.values()), at, reason)
+            self.apply(action, list(found.values()), at, reason, until)
             after = max(found)
 
     def request(self, action: str, id: bytes, first: int, second: int) -> bool:
@@ -99,24 +101,44 @@ class Editor:
         return self._select(f"id {self.db.is_listed} ORDER BY id", self.db.listed(names))
 
     def apply(
-        self, action: str, found: list[tuple[StoredRow, bool]], at: int, reason: str = ""
+        self,
+        action: str,
+        found: list[tuple[StoredRow, bool]],
+        at: int,
+        reason: str = "",
+        until: int = NEVER,
     ) -> None:
-        """A pause reads no options, since a newer replica may be running the entry."""
+        """A pause with no end reads no options, since a newer replica may be running the entry."""
         if action == "remove":
             rows = [row for row, _ in found]
             self._for_each(rows, "DELETE FROM @entries")
         elif action == "pause":
-            rows = [row for row, ended in found if not (ended or row.paused)]
-            self._for_each(rows, _PAUSE, reason, at, at)
-            if reason:
-                paused = [row for row, _ in found if row.paused]
-                self._for_each(paused, "UPDATE @entries SET pause_reason = ?", reason)
+            rows = self._pause([row for row, ended in found if not ended], at, reason, until)
         else:
-            rows = [row for row, ended in found if row.paused and not ended]
-            self.db.upsert("entries", [_resumed(row, at) for row in rows])
+            rows = [row for row, ended in found if marking.is_paused(row, at) and not ended]
+            resumed = [_due_from(marking.with_resume(row, at), at, "resumed") for row in rows]
+            self._rewrite([*zip(rows, resumed, strict=True)])
         change, *arguments = (action, at) if action == "remove" else ("put",)
         for row in rows:
             self.changes.add(change, row.id, row, *arguments)
+
+    def _pause(self, rows: list[StoredRow], at: int, reason: str, until: int) -> list[StoredRow]:
+        """Returns the rows whose timing it changed."""
+        starting = [row for row in rows if not marking.is_paused(row, at)]
+        self._for_each(rows if reason else starting, "UPDATE @entries SET pause_reason = ?", reason)
+        changed = [row for row in rows if _end_of_pause(row, at) != until]
+        paused = [marking.with_pause(row, at, until) for row in changed]
+        if until != NEVER:
+            paused = [_due_from(row, at, "paused") for row in paused]
+        marking.write_pauses(self.db, paused, at)
+        return changed
+
+    def _rewrite(self, pairs: list[tuple[StoredRow, StoredRow]]) -> None:
+        """Takes each row as it is, and as it is to be."""
+        self.db.upsert("entries", [values_of(new) for _, new in pairs])
+        marking.write_marks(
+            self.db, ((new.id, new.marks) for old, new in pairs if new.marks != old.marks)
+        )
 
     def _for_each(self, rows: list[StoredRow], sql: str, *parameters: object) -> None:
         if names := [row.id.decode() for row in rows]:
@@ -155,9 +177,12 @@ class Editor:
             if not self.db.insert_new("entries", new):
                 return False
             self.changes.add_new(new)
+            self._begin_counts(rows)
             self.quotas.note_gained(rows)
-        updates = [*filter(None, (self._replaced(row, *found[row.id]) for row in existing))]
-        self.db.upsert("entries", [*map(values_of, updates)])
+        olds = [(row, *found[row.id]) for row in existing]
+        self._rewrite(
+            [(old, to) for row, old, ended in olds if (to := self._replaced(row, old, ended))]
+        )
         return True
 
     def _of_ended_entries(
@@ -180,6 +205,22 @@ class Editor:
                 refuse_take_over(row.id, _tenant_of(old), row.tenant)
         return over
 
+    def _begin_counts(self, rows: list[Plain]) -> None:
+        """Takes the NewRows of new entries. Most share one tuple of options."""
+        kinds = {id(options): options for options in map(_options_of, rows)}
+        if counted := {key for key, options in kinds.items() if options_of(options).max_runs}:
+            marks = text_of(Marks(series=marking.new_series()))
+            ids = (_id_of(row) for row in rows if id(_options_of(row)) in counted)
+            marking.write_marks(self.db, ((name, marks) for name in ids))
+
+    def _marks_after(self, row: NewRow, old: StoredRow) -> bytes:
+        """For an add that changes an entry's times or its `max_runs`."""
+        marks = marking.marks_of(old)
+        if old.marks and self._has_ended(old):  # only its count goes on, and not to another tenant
+            marks = Marks(series=marks.series if _tenant_of(old) in (b"", row.tenant) else 0)
+        series = (marks.series or marking.new_series()) if options_of(row.options).max_runs else 0
+        return text_of(marks._replace(series=series))
+
     def _are_all_new(self, rows: list[Plain]) -> bool:
         """True if one look shows it: no id lies among those of these sorted rows."""
         if len(rows) < _MANY:
@@ -197,8 +238,9 @@ class Editor:
         keeps_anchor: bool = False,
     ) -> StoredRow | None:
         """None if the stored row stays as it is."""
-        new = stored_row(row, old.paused, old.since, old.anchor, old.due)
+        new = stored_row(row, old.paused, old.since, old.anchor, old.due, old.marks)
         has_times = type(old.paused) is type(old.since) is type(old.anchor) is type(old.due) is int
+        has_times &= not marking.has_damage(old)
         if has_times and new == old:
             return None
         same_timing, owner = has_times and _has_timing_of(row, old), _tenant_of(old)
@@ -206,9 +248,11 @@ class Editor:
         is_taken = owner not in (b"", row.tenant) and not may_move
         if is_taken and (same_timing or not self._has_ended(old)):
             refuse_take_over(row.id, owner, row.tenant)
-        if same_timing and ended:
+        if same_timing and options_of(row.options).max_runs != read_options(old.options).max_runs:
+            new = _with_next_due(new._replace(since=max(row.at, old.since + 1)))
+        elif same_timing and ended:
             return None
-        if not same_timing:
+        elif not same_timing:
             since = max(row.at, old.since + 1) if type(old.since) is int else row.at
             [(*_, anchor, due)] = new_values(
                 [row], timetable_of, _columns_of, self._refuse_forgotten
@@ -221,6 +265,8 @@ class Editor:
                 new = _with_next_due(new._replace(anchor=anchor))
             elif keeps_anchor and timetable_of(row.schedule).anchored:
                 new = _with_next_due(new._replace(anchor=old.anchor))
+        if new.since != old.since:
+            new = with_due_after_pause(new._replace(marks=self._marks_after(row, old)))
             if old.paused == 1:
                 new = new._replace(paused=1, due=NEVER)
         if ended or owner != row.tenant:
@@ -266,10 +312,12 @@ def _columns_of(job: Plain, options: Plain) -> tuple[str, str, str, int, int]:
     return spec.name, write_options(given, spec.wrappers), given.group, start, end
 
 
-def stored_row(row: NewRow, paused: int, since: int, anchor: int, due: int) -> StoredRow:
+def stored_row(
+    row: NewRow, paused: int, since: int, anchor: int, due: int, marks: bytes = b""
+) -> StoredRow:
     job, options, *_ = _columns_of(row.job, row.options)
     texts = row.id, row.tenant, row.schedule, job.encode(), options.encode(), row.arguments
-    return StoredRow(*texts, paused, since, anchor, due)
+    return StoredRow(*texts, paused, since, anchor, due, marks)
 
 
 def values_of(row: StoredRow) -> Plain:
@@ -289,13 +337,23 @@ def _with_next_due(row: StoredRow) -> StoredRow:
     return row._replace(due=due)
 
 
-def _resumed(row: StoredRow, at: int) -> Plain:
+def _end_of_pause(row: StoredRow, at: int) -> int | None:
+    """None if it is not paused."""
+    if row.paused:
+        return NEVER
+    return marking.marks_of(row).paused_until if marking.is_paused(row, at) else None
+
+
+def _due_from(row: StoredRow, at: int, verb: str) -> StoredRow:
+    """The row as a resume or a timed pause leaves it."""
     try:
-        return values_of(_with_next_due(row._replace(paused=0, since=max(at, row.since + 1))))
+        row = with_due_after_pause(_with_next_due(row._replace(since=max(at, row.since + 1))))
+        values_of(row)  # raises if another of its columns is damaged
+        return row
     except _UNREADABLE as error:
         raise StoreError(
             f"entry {row.id.decode()!r} cannot be read ({shortened(error)}), so nothing was "
-            "resumed. It may be from a newer wheelcron; if not, add it again or remove it"
+            f"{verb}. It may be from a newer wheelcron; if not, add it again or remove it"
         ) from error
 
 

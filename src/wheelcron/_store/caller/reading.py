@@ -7,14 +7,17 @@ from functools import partial
 from heapq import nsmallest
 from typing import Any, NoReturn
 
+from wheelcron._engine.course import Course
 from wheelcron._engine.ledger import rows as run_rows
 from wheelcron._engine.ledger import select
 from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron._model.errors import StoreError
+from wheelcron._model.marks import Standing
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.rows import NEVER, NO_TIME, EntryRow, Plain, Progress, RunRow, StoredRow
 from wheelcron._store import journal, last_runs
+from wheelcron._store.courses import course_of
 from wheelcron._store.drivers.database import Database
 from wheelcron._store.rows import ROW, getter, timetable_of, work_of
 from wheelcron._store.schema import ORPHAN_SHARD, columns_of
@@ -25,8 +28,10 @@ JOINED = "@entries e LEFT JOIN @progress p ON p.shard = e.shard AND p.id = e.id"
 IS_LIVE = "(p.ended IS NULL OR p.ended = 0 OR p.since <> e.since)"
 _IS_SUSPENDED = "EXISTS (SELECT 1 FROM @tenants t WHERE t.name = e.tenant AND t.suspended = 1)"
 _DUE = f"CASE WHEN {_IS_SUSPENDED} THEN {NEVER} WHEN p.since = e.since THEN p.due ELSE e.due END"
+_COUNT = "CASE WHEN e.marks <> '' THEN p.runs END"  # a backlog's runs can be long
+_ROW = ", ".join(f"e.{name}" for name in ROW.split(", "))
 _COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
-_COLUMNS += ", ".join(f"e.{name}" for name in ROW.split(", "))
+_COLUMNS += f"{_COUNT}, {_ROW}"
 _COLUMNS += "".join(f", p.{name}" for name in last_runs.COLUMNS)
 _RECENCY = getter(RunRow, "finished", "at", "attempt")
 _DAMAGE = (ValueError, TypeError, KeyError, AttributeError, ArithmeticError)
@@ -75,16 +80,16 @@ def select_entries(
     found = []
     sql = f"SELECT {_COLUMNS} FROM {JOINED} WHERE {where}"
     for *selected, run, success, failures in database.main.query(sql, *parameters):
-        suspended, reason, version, since, due, prev, ended, *columns = selected
+        suspended, reason, version, since, due, prev, ended, runs, *columns = selected
         row = StoredRow._make(columns)
         try:
             if entry := entry_row(
-                row, recent.get(row.id) or (since, due, prev, ended, b""), version
+                row, recent.get(row.id) or (since, due, prev, ended, runs), version
             ):
                 stored, news = (run, success, failures), recent.news.get(row.id)
                 if last := last_runs.last_row(row.id, row.tenant, stored, news):
                     entry = entry._replace(last=last)
-                if entry.paused and reason:
+                if reason and (entry.paused or entry.standing):
                     entry = entry._replace(pause_reason=reason.decode(errors="replace"))
                 found.append(entry._replace(next=NEVER) if suspended else entry)
         except _DAMAGE as error:
@@ -97,7 +102,7 @@ def select_entries(
 
 def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
     """None for an entry that has ended, whose row stays so that adding it again repeats nothing."""
-    since, due, prev, ended, _ = progress
+    since, due, prev, ended, runs = progress
     if not since or since != row.since:
         due = row.due
     elif ended:
@@ -106,11 +111,30 @@ def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
     timetable_of(row.schedule), load_arguments(row.arguments), row.id.decode(), row.tenant.decode()
     if unknown or not (row.paused or -NEVER < due <= NEVER):
         raise ValueError(unknown or "its next time is damaged")
+    standing = course_of(row, due, runs).standing() if row.marks else None
+    if standing and Standing._make(standing).remaining == 0:
+        if ended:  # it was added again, and its owner has yet to see that it has no run left
+            return None
+        due = NEVER
     return EntryRow(
         NEVER if row.paused else due, row.id, row.tenant, row.schedule, (job, wrappers), options,
         row.arguments, prev if since and prev != NO_TIME else None, bool(row.paused), "",
-        version, None,
+        version, None, standing,
     )  # fmt: skip
+
+
+def select_courses(
+    database: Database, recent: dict[bytes, Plain] | None, where: str, *parameters: object
+) -> Iterator[Course]:
+    """As `select_entries`. With None, it reads the whole journal. Damaged entries are left out."""
+    recent = _read_journal(database, "TRUE") if recent is None else recent
+    sql = f"SELECT p.since, p.due, p.prev, p.ended, {_COUNT}, {_ROW} FROM {JOINED} WHERE {where}"
+    for since, due, prev, ended, runs, *columns in database.main.query(sql, *parameters):
+        row = StoredRow._make(columns)
+        state = Progress._make(recent.get(row.id) or (since, due, prev, ended, runs))
+        if not (state.ended and state.since == row.since):
+            with suppress(*_DAMAGE):
+                yield course_of(row, state.due if state.since == row.since else row.due, state.runs)
 
 
 def entry(database: Database, id: bytes) -> EntryRow | None:

@@ -8,9 +8,17 @@ from typing import Any
 from wheelcron._engine.census import Census
 from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._engine.surveys import ForecastRow, Found, Window, conclude
+from wheelcron._model.marks import read_marks
+from wheelcron._model.options import MISFIRE
 from wheelcron._model.rows import NEVER
 from wheelcron._schedule.recurrence.sharing import shared_form
-from wheelcron._store.caller.reading import IS_LIVE, JOINED, recent_progress, select_entries
+from wheelcron._store.caller.reading import (
+    IS_LIVE,
+    JOINED,
+    recent_progress,
+    select_courses,
+    select_entries,
+)
 from wheelcron._store.drivers.database import Database
 from wheelcron._store.rows import read_options, timetable_of
 from wheelcron._store.schema import ACTIVE, LEASED
@@ -18,9 +26,9 @@ from wheelcron._store.schema import ACTIVE, LEASED
 SEARCH_SECONDS = 0.1
 _FIRST_STRETCH, _LONGEST_STRETCH = 1000, 16_000
 # Only an interval cares for its anchor, so the other entries fall into few groups.
-_TIMING = ("anchor * anchored", "options", "schedule")
+_TIMING = ("anchor * anchored", "options", "schedule", "marks")
 # An instant that has passed stays stored for the retention.
-_IS_COMING = "paused = 0 AND due < ? AND (due >= ? OR one_shot = 0)"
+_IS_COMING = "paused = 0 AND {due} < ? AND ({due} >= ? OR one_shot = 0)"
 _IS_COMING += " AND tenant NOT IN (SELECT name FROM @tenants WHERE suspended = 1)"
 
 
@@ -88,20 +96,44 @@ def shards_by_owner(database: Database) -> dict[int, list[int]]:
 
 
 def forecast(database: Database, window: Window) -> ForecastRow:
-    """What is coming follows from the entries alone, whatever replicas have done so far."""
+    """What is coming follows from the entries alone, but for what is left of `max_runs`."""
     start, now, end, _ = window
     floor = max(start, now)
     census = Census(*window, 1_000_000)
-    groups = database.main.count_alike("entries", _TIMING, _IS_COMING, end, floor)
-    for anchor, options_text, packed, weight in groups:
+    groups = database.main.count_alike("entries", _TIMING, _IS_COMING.format(due="due"), end, floor)
+    has_counts = False
+    for anchor, options_text, packed, marks_text, weight in groups:
         with suppress(ValueError, TypeError, OverflowError):  # no replica runs a damaged entry
             packed, anchor = shared_form(packed, int(anchor))
             timetable, options = timetable_of(packed), read_options(options_text)
-            first = timetable.next_due(floor - 1, anchor, options.start, options.end)
+            marks = read_marks(marks_text)
+            opens = marks.paused_until if marks.is_timed_at(floor) else floor
+            first = timetable.next_due(opens - 1, anchor, options.start, options.end)
             until = NEVER if options.end is None else options.end
-            census.add(timetable, first, anchor, until, options.jitter, weight)
+            if options.max_runs:
+                has_counts = True
+            elif marks.skips:
+                census.add_some(
+                    timetable, first, anchor, until, options.jitter, weight, marks.skips, NEVER, 0
+                )
+            else:
+                census.add(timetable, first, anchor, until, options.jitter, weight)
+    if has_counts:
+        _add_counted(census, database, end, floor)
     *_, (row,) = conclude(census)
     return row
+
+
+def _add_counted(census: Census, database: Database, end: int, floor: int) -> None:
+    where = f"{_IS_COMING.format(due='e.due')} AND e.marks <> '' AND e.options LIKE ?"
+    for course in select_courses(database, None, where, end, floor, '%"max_runs"%'):
+        timetable, anchor, options, due, _, marks, spent = course
+        if options.max_runs:
+            until = NEVER if options.end is None else options.end
+            left, misfire = options.max_runs - spent, MISFIRE.choices.index(options.misfire)
+            census.add_some(
+                timetable, due, anchor, until, options.jitter, 1, marks.skips, left, misfire
+            )
 
 
 def _pattern(text: bytes) -> str:

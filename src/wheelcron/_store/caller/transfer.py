@@ -9,12 +9,19 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from wheelcron._engine.engine import Engine
-from wheelcron._engine.persistence.journal import SHARDS, read_progress, shard_of
+from wheelcron._engine.persistence.journal import (
+    SHARDS,
+    count_in,
+    read_progress,
+    shard_of,
+    with_count,
+)
 from wheelcron._engine.persistence.loading import Loading
 from wheelcron._engine.persistence.orphans import take_return
 from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron._model.checks import cancel_reason, instant, whole_number
 from wheelcron._model.errors import StoreError
+from wheelcron._model.marks import NO_MARKS, Marks, read_marks, text_of
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import OPTIONS, options_of
 from wheelcron._model.quoting import quoted, shortened
@@ -24,10 +31,11 @@ from wheelcron._model.tenants import checked_reason
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import source_of, unpack
 from wheelcron._schedule.format_1 import compiles_to, parse_format_1
-from wheelcron._store.caller import last_lines, tenant_lines
+from wheelcron._store.caller import dumped_marks, last_lines, marking, skips, tenant_lines
 from wheelcron._store.caller.backend import StoreBackend
 from wheelcron._store.caller.editing import CHUNK, Editor, stored_row, values_of
 from wheelcron._store.changes import plain, read_items, restored
+from wheelcron._store.courses import with_due_after_pause
 from wheelcron._store.drivers.database import Database, in_chunks
 from wheelcron._store.last_runs import StoredLast
 from wheelcron._store.replay import Return, read_return
@@ -39,6 +47,7 @@ _INSTANTS = {name for name, option in OPTIONS.items() if option.kind.unit == "da
 _FIELDS = {"id", "tenant", "schedule", "tz", "compiled", "job", "args", "kwargs", "options"}
 _FIELDS |= {"group", "paused", "anchor", "next", "prev", "ended", "unfinished", "requests"}
 _FIELDS |= {"format", "pause_reason", "last_run", "last_success", "failures", "version"}
+_FIELDS |= dumped_marks.FIELDS
 _FORMAT = 2
 _REQUESTS = {"run": 0, "backfill": 0, "cancel": 1}  # how many texts follow the two numbers
 _NO_PROGRESS = Progress(since=0, due=0, prev=NO_TIME, ended=0, runs=b"")
@@ -56,6 +65,7 @@ class _Line(NamedTuple):
     requests: list[Plain]
     last: StoredLast
     version: int
+    marks: Marks
 
 
 def dump(store: StoreBackend, now: Callable[[], int]) -> Iterator[str]:
@@ -126,7 +136,7 @@ def _dump_shard(database: Database, shard: int, now: int) -> Iterator[str]:
             _take_return(read_return(text), rows, progress, now)
         except _MISTAKES as error:
             _refuse(f"a returned run cannot be read ({error}); start a replica to clear it")
-    sql = "SELECT id, pause_reason FROM @entries WHERE shard = ? AND paused = 1"
+    sql = "SELECT id, pause_reason FROM @entries WHERE shard = ? AND pause_reason <> ''"
     reasons, last = dict(database.main.query(sql, shard)), read_last_runs(database, shard)
     sql = "SELECT id, version FROM @entries WHERE shard = ? AND version <> 1"
     versions = dict(database.main.query(sql, shard))
@@ -134,7 +144,7 @@ def _dump_shard(database: Database, shard: int, now: int) -> Iterator[str]:
         try:
             row, state = StoredRow._make(rows[id]), Progress._make(progress.get(id, _NO_PROGRESS))
             fields = _fields_of(row, state, requests.get(id))
-            if row.paused and reasons.get(id):
+            if reasons.get(id) and marking.is_paused(row, now):
                 fields["pause_reason"] = reasons[id].decode()
             if id in versions:
                 fields["version"] = int(versions[id])
@@ -163,7 +173,8 @@ def _refuse(text: str) -> NoReturn:
 
 
 def _fields_of(row: StoredRow, progress: Progress, requests: object) -> dict[str, Any]:
-    id, tenant, packed, job, options_text, args, paused, since, anchor, due = row
+    id, tenant, packed, job, options_text, args, paused, since, anchor, due, marks_text = row
+    marks, (series, spent) = read_marks(marks_text), count_in(progress.runs)
     source, zone = source_of(packed)
     read_options(options_text)
     options = json.loads(options_text)
@@ -177,7 +188,8 @@ def _fields_of(row: StoredRow, progress: Progress, requests: object) -> dict[str
         if progress.since == since:
             due, ended = progress.due, progress.ended
         # A pause that has yet to be applied will cancel them.
-        runs = b"" if paused and progress.since != since else progress.runs
+        is_halted = marking.is_paused(row, since) and progress.since != since
+        runs = b"" if is_halted else with_count(progress.runs, 0, 0)
     key = id.decode()
     current, old = compiles_to(packed, key), compiles_to(packed, key, format_1=True)
     optional = {
@@ -185,6 +197,7 @@ def _fields_of(row: StoredRow, progress: Progress, requests: object) -> dict[str
         "group": options.pop("group", None),
         "options": options,
         "paused": bool(paused),
+        **dumped_marks.fields_of(marks, spent if series == marks.series else 0),
         "anchor": timetable_of(packed).anchored and _stamp(anchor),
         "prev": prev != NO_TIME and _stamp(prev),
         "ended": ended and _stamp(ended),
@@ -267,6 +280,8 @@ def _read_line(fields: Any, make_row: MakeRow, default_tz: str, at: int) -> _Lin
     due = timetable.first_due(at, anchor, bounds.start, bounds.end)
     if paused or "next" in fields:
         due = NEVER if paused or fields["next"] is None else _time("next", fields["next"])
+    marks, spent = dumped_marks.read_fields(fields, bounds, at)
+    due = with_due_after_pause(stored_row(row, 0, at, anchor, due, text_of(marks))).due
     prev = _time("prev", fields["prev"]) if "prev" in fields else NO_TIME
     ended = _time("ended", fields["ended"]) if "ended" in fields else 0
     runs = b64decode(fields.get("unfinished", ""), validate=True)
@@ -275,10 +290,10 @@ def _read_line(fields: Any, make_row: MakeRow, default_tz: str, at: int) -> _Lin
         trial = StoredRow(row.id, b"", row.schedule, b"", b"{}", b"{}", 0, at, anchor, due)
         Loading(Engine(unpack), work_of).restore(tuple(trial), (at, due, prev, 0, runs))
     reason = checked_reason(fields.get("pause_reason"))
-    progress = Progress(at, due, prev, ended, runs)
+    progress = Progress(at, due, prev, ended, with_count(runs, marks.series, spent))
     edition = whole_number("version", fields.get("version", 1), 1, 2**53)
     last = last_lines.read(fields, row.tenant)
-    return _Line(row, paused, reason, anchor, progress, requests, last, edition)
+    return _Line(row, paused, reason, anchor, progress, requests, last, edition, marks)
 
 
 def _read_request(request: Any) -> Plain:
@@ -298,6 +313,9 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
         ]
         if editor.db.insert_new("entries", values):
             break
+    marking.write_marks(
+        editor.db, ((n.row.id, text_of(n.marks)) for n in new if n.marks != NO_MARKS)
+    )
     # Readers see this progress at once. A running owner learns of it through the change.
     # An entry that was removed may have progress that its owner has yet to account for.
     db = editor.db
@@ -322,12 +340,10 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
                 editor.request(action, line.row.id, *arguments)
     existing = [line for line in lines if line.row.id in found and not line.progress.ended]
     editor.put([line.row for line in existing])
-    for action, paused in (("pause", True), ("resume", False)):
-        if names := [line.row.id.decode() for line in existing if line.paused == paused]:
-            editor.apply(action, list(editor.lock(names).values()), at)
+    _restore_marks(editor, existing, at)
     for line in (*new, *existing):
-        if line.paused and line.pause_reason:
-            editor.edit("pause", line.row.id, at, line.pause_reason)
+        if line.pause_reason and (line.paused or line.marks.timed):
+            editor.edit("pause", line.row.id, at, line.pause_reason, line.marks.paused_until)
     _restore_versions(editor, [*new, *existing])
 
 
@@ -340,3 +356,16 @@ def _restore_versions(editor: Editor, lines: list[_Line]) -> None:
     for version, names in alike.items():
         sql = f"UPDATE @entries SET version = ? WHERE id {db.is_listed} AND version < ?"
         db.execute(sql, version, db.listed(names), version)
+
+
+def _restore_marks(editor: Editor, existing: list[_Line], at: int) -> None:
+    """Pauses or resumes entries as the dump has them, and adds its coming skips."""
+    by_end: dict[int | None, list[str]] = {}
+    for line in existing:
+        until = line.marks.paused_until if line.paused or line.marks.timed else None
+        by_end.setdefault(until, []).append(line.row.id.decode())
+        for time in line.marks.skips:
+            skips.skip(editor, line.row.id, time, False, at)
+    for until, names in by_end.items():
+        action = "resume" if until is None else "pause"
+        editor.apply(action, list(editor.lock(names).values()), at, "", until or NEVER)

@@ -194,8 +194,10 @@ def _returned_ids(returns: list[tuple[int, bytes]]) -> Iterator[bytes]:
             yield read_return(text).run.id
 
 
-def _departed(main: Connection, shard: int, names: set[str]) -> list[tuple[bytes, int]]:
-    """The last occurrence of each of these entries that has ended, or was removed."""
-    sql = f"SELECT id, prev FROM @progress WHERE shard = ? AND id {main.is_listed}"
+def _departed(main: Connection, shard: int, names: set[str]) -> list[tuple[bytes, int, bytes]]:
+    """The last occurrence and `runs` of each of these entries that has ended, or was removed."""
+    sql = f"SELECT id, prev, runs FROM @progress WHERE shard = ? AND id {main.is_listed}"
     found = main.query(f"{sql} AND ended + 0 <> 0", shard, main.listed(list(names)))
-    return [(id, prev) for id, prev in found if type(prev) is int]
+    return [
+        (id, prev, runs) for id, prev, runs in found if (type(prev), type(runs)) == (int, bytes)
+    ]

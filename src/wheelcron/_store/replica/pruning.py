@@ -59,11 +59,14 @@ def prune_runs(database: Database, before: int) -> bool:
 
 
 def prune_ended(database: Database, shards: Sequence[int], before: int) -> bool:
-    """Forgets entries that have ended. From then on, an instant as old as theirs is refused."""
+    """Forgets entries that have ended. From then on, an instant as old as theirs is refused.
+
+    One that has a count in its `runs` stays, or a later add would get all of `max_runs` again.
+    """
     main = database.main
     ended = main.query(
         f"SELECT shard, id FROM @progress WHERE shard {main.is_listed}"
-        f" AND ended <> 0 AND ended < ? LIMIT {_SLICE}",
+        f" AND ended <> 0 AND ended < ? AND length(runs) = 0 LIMIT {_SLICE}",
         main.listed(shards),
         before,
     )
@@ -81,6 +84,7 @@ def prune_ended(database: Database, shards: Sequence[int], before: int) -> bool:
         edited = _edited(main, their_shards)
         edited |= dict(main.query(sql, names)).keys() - rows.keys()  # in an open transaction
         where = f"shard {main.is_listed} AND id {main.is_listed} AND ended <> 0 AND ended < ?"
+        where += " AND length(runs) = 0"
         found = main.query(
             f"SELECT id, since FROM @progress WHERE {where}", their_shards, names, before
         )
