@@ -176,12 +176,22 @@ class Handle:
         self._edit(operations.resume, id, tenant)
 
     def run_now(self, id: Id) -> str:
-        """Asks for one extra run, and returns its key."""
+        """Asks for one extra run, and returns its key, which `wait` and `cancel` take."""
         at, nonce = self._service.now(), int.from_bytes(os.urandom(6)) + 1
         name = encoded_name("id", id)
         if not self._service.execute(operations.run_now, name, at, nonce):
             raise UnknownEntryError(id)
         return key_of(name.decode(), at, nonce)
+
+    def wait(self, key: str, timeout: Duration | None = 60) -> Run:
+        """Waits until an occurrence has ended, after any retries, and returns its last run.
+
+        The run may have ended already, and may have any outcome: a failure is returned, not
+        raised. After `timeout`, which may be 0 or None, it raises TimeoutError and leaves the run
+        alone. So it does for a key that names no occurrence, or one that history has forgotten
+        and that is not its entry's `last_run`. In a transaction, commit the `run_now` first.
+        """
+        return self._service.waits.wait(key, timeout)
 
     def backfill(self, id: Id, start: datetime, end: datetime) -> None:
         """Runs every occurrence in start < t <= end, one at a time and in order."""

@@ -8,6 +8,7 @@ from wheelcron._api.backend import Backend, MemoryBackend, Transport
 from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._api.rows import Packer, RowMaker
 from wheelcron._api.views import entry_from
+from wheelcron._api.waiting import Waits
 from wheelcron._model import operations
 from wheelcron._model.changes import checked_if_exists
 from wheelcron._model.errors import ConflictError, OptionError, QuotaError
@@ -44,6 +45,7 @@ class Service:
         self.has_parser = settings["parser"] is not None
         self._timeout: int = settings["timeout"]
         self.transport = transport
+        self.waits = Waits(self)
 
     @property
     def stored(self) -> bool:

@@ -12,6 +12,7 @@ from wheelcron._engine.accounts import Accounts
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.history import History, search
+from wheelcron._engine.watch import Watch
 from wheelcron._model.rows import Message, NewRow
 from wheelcron._schedule import unpack
 
@@ -30,6 +31,7 @@ class Commands:
     def __init__(self, engine: Engine, emit: Callable[[Message], None]) -> None:
         self.engine = engine
         self.history = History()
+        self.watch = Watch(engine.table, self.history)
         self.accounts = Accounts(engine)
         self.is_metered = True  # a store counts usage by itself
         self.inbox: deque[Message] = deque()
@@ -57,6 +59,7 @@ class Commands:
             "group_ids": lambda group: listing.ids(engine.table, None, group),
             "history": lambda *query: search(self.history.chunks(), *query),
             **skips.handlers(engine),
+            "ended_runs": self.watch.ended_runs,
             **owners.handlers(engine.table),
             **self.accounts.handlers(),
         }
@@ -99,6 +102,7 @@ class Commands:
         chunk = self.engine.ledger.flush()
         if chunk:
             self.history.add(chunk)
+            self.watch.record(chunk)
         if self.is_metered:
             self.accounts.record(chunk)
         return chunk

@@ -101,6 +101,13 @@ def history(query: Plain) -> tuple[list[Plain], Plain | None]:
     """The RunRows that a HistoryQuery asks for, and the next page's `before` if there is one."""
 
 
+@_declared(join=lambda rows, *_: rows)
+def ended_runs(added: list[Plain], dropped: list[Plain]) -> list[Plain]:
+    """Changes the keys that are watched, and gives the RunRows that may have ended any since the
+    last call. Those of an added key may be of any age. A store's are in _store/caller/lookout.py.
+    """
+
+
 @_declared()
 def stats() -> dict[str, Any]: ...
 @_declared()

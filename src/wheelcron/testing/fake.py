@@ -1,20 +1,25 @@
 """A scheduler whose clock moves only when a test moves it."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Unpack
 
 from wheelcron._api.backend import MemoryBackend
+from wheelcron._api.endings import endings_among, look_in_memory
 from wheelcron._api.handle import Handle
 from wheelcron._api.scheduler import Scheduler
 from wheelcron._api.service import Service
+from wheelcron._api.views import run_from
+from wheelcron._api.waiting import checked_wait, timed_out
 from wheelcron._engine.engine import Engine
 from wheelcron._jobs.naming import JobPacker
 from wheelcron._model import checks
 from wheelcron._model.errors import OptionError, SchedulerError
 from wheelcron._model.options import Duration
 from wheelcron._model.records import Run
+from wheelcron._model.rows import Plain
 from wheelcron._model.settings import Settings, checked_settings
 from wheelcron._model.times import LAST_MS, from_ms, now_ms
 from wheelcron._schedule import unpack
@@ -69,13 +74,36 @@ class FakeScheduler(Scheduler):
         """Lets time pass, and runs what comes due. Returns the runs ended since the last call."""
         length = checks.duration("duration", duration)
         end = _on_the_clock(self._engine.now + length)
-        with self._moving("advance"):
-            if not self._on_standby and not self._engine.stopping:
-                self.start()
-            self._transport.custom.retry()
-            self._timeline.advance(length)
+        self._pass("advance", length)
         self._timeline.move(max(end - self._engine.now, 0))
         return self._transport.take_runs()
+
+    def wait(self, key: str, timeout: Duration | None = 60) -> Run:
+        """Lets time pass until an occurrence has ended, or by `timeout`. Returns its last run.
+
+        The next `advance` returns the runs that have ended meanwhile.
+        """
+        keys, seconds = checked_wait(key, timeout)
+        backend, watched = self._service.backend, [*map(tuple, keys)]
+        look, end = look_in_memory(backend), min(self._engine.now + seconds * 1000, LAST_MS)
+
+        def ending(added: list[Plain]) -> Plain | None:
+            return next(iter(endings_among(backend, keys, look(added, [])).values()), None)
+
+        try:
+            row, pause = ending(watched), 0
+            while not (row or self._engine.stopping):
+                self._pass("wait", pause)
+                row, pause = ending([]), self._timeline.until_next_event()
+                if self._engine.now >= end or (pause > LAST_MS and seconds == math.inf):
+                    break
+                pause = max(min(pause, round(end) - self._engine.now), 0)
+        finally:
+            look([], watched)
+        if row:
+            return run_from(row)
+        self._transport.refuse_if_stopped()
+        raise timed_out(keys, seconds)
 
     def jump(self, duration: Duration) -> None:
         """Moves the clock as downtime would: nothing fires in the gap. It may step back."""
@@ -117,6 +145,13 @@ class FakeScheduler(Scheduler):
         self._engine.stop()
         if not self._playing:
             self._finish_stopping()
+
+    def _pass(self, call: str, length: int) -> None:
+        with self._moving(call):
+            if not self._on_standby and not self._engine.stopping:
+                self.start()
+            self._transport.custom.retry()
+            self._timeline.advance(length)
 
     @contextmanager
     def _moving(self, call: str) -> Iterator[None]:

@@ -80,7 +80,7 @@ class FakeTimeline:
         end = self._steady + duration
         self._play()
         while not self._engine.stopping:
-            wait = self._until_next_event()
+            wait = self.until_next_event()
             if self._steady == end and wait > 0:
                 break
             self.move(min(max(wait, 0), end - self._steady))
@@ -101,7 +101,7 @@ class FakeTimeline:
         self._engine.cancel_waiting()
         self._publish()
 
-    def _until_next_event(self) -> int:
+    def until_next_event(self) -> int:
         wake = self._engine.next_wake()
         wait = NEVER if wake is None else wake - self._engine.now
         wait = min(wait, self._resize_at - self._steady)
