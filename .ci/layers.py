@@ -13,7 +13,7 @@ from pathlib import Path
 
 # From the top down. Folders on one line do not import each other.
 LAYERS = """
-    __main__
+    __main__ django
     _cli _integrations sentry
     web
     export

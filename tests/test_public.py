@@ -20,6 +20,7 @@ PUBLIC = {
         ScheduleError Scheduler SchedulerError Stats StoreError UnknownEntryError WheelcronError
         current discover parse
     """,
+    "wheelcron.django": "client fake_scheduler scheduler",
     "wheelcron.export": "Project Trigger",
     "wheelcron.sentry": "check_in",
     "wheelcron.testing": "FakeScheduler make_context",

@@ -94,14 +94,19 @@ def _before_any_command(
 
 
 def main() -> None:
+    invoke(app, sys.argv[1:], "wheelcron")
+
+
+def invoke(commands: Callable[..., object], words: list[str], name: str) -> None:
+    """It ends with SystemExit."""
     hide_secrets()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if has_stray_url(sys.argv):
+    if has_stray_url([name, *words]):
         report_error(OptionError("a URL goes right after --store or --redis"))
         sys.exit(2)
     try:
-        app(prog_name="wheelcron")
+        commands(words, prog_name=name)
     except (WheelcronError, OSError) as error:
         report_error(error)
         sys.exit(1)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from wheelcron._api.scheduler import Scheduler
 from wheelcron._cli.output import to_json
 from wheelcron._cli.parameters import setting
+from wheelcron._cli.sources import application
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.records import Run
 from wheelcron._model.wording import safe, safe_lines
@@ -25,6 +26,8 @@ LogLevel = Annotated[
 
 
 def start_logging(format: str, level: str) -> None:
+    if application.get() and logging.root.handlers and (format, level) == ("text", "info"):
+        return  # the project has set logging up, and no flag asks for another way
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)

@@ -1,7 +1,6 @@
 """`once`: one job, now."""
 
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -13,8 +12,7 @@ from wheelcron._cli.flags import with_flags
 from wheelcron._cli.logs import LogFormat, LogLevel, log_successes, start_logging
 from wheelcron._cli.parameters import Folder
 from wheelcron._cli.serving import on_stop_signals, start, wait
-from wheelcron._cli.sources import required_folder
-from wheelcron._folder.discovery import find_job
+from wheelcron._cli.sources import application, one_job
 from wheelcron._model.errors import SchedulerError
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.records import Run
@@ -37,8 +35,12 @@ def once(
 ) -> None:
     """Run one job now. The status is 0 (ok), 1 (error), 3 (crashed), 4 (Abandon), 124 (timeout)."""
     start_logging(log_format, log_level)
-    with redirect_stdout(sys.stderr):
-        job = find_job(folder or required_folder(), id)
+    job = one_job(folder, id)
+    if project := application.get():
+        wanted = (*_SETTINGS, "preload")
+        settings = {
+            name: each for name, each in project.settings().items() if name in wanted
+        } | settings
     options = {name: job.options[name] for name in _SETTINGS if name in job.options}
     scheduler = Scheduler(1, **settings)
     service_of(scheduler).add_group([job._new_entry(_NEVER, **options)], "jobs")

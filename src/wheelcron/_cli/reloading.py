@@ -11,6 +11,7 @@ from pathlib import Path
 
 from wheelcron._cli.logs import log
 from wheelcron._cli.serving import on_stop_signals
+from wheelcron._cli.sources import application
 from wheelcron._folder.discovery import locate
 from wheelcron._model.extras import needing
 
@@ -82,8 +83,9 @@ def run_reloading(folder: Path | None) -> None:
 
 
 def _start() -> "subprocess.Popen[bytes]":
+    words = sys.orig_argv[1:] if application.get() else ["-P", "-m", "wheelcron", *sys.argv[1:]]
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "wheelcron", *sys.argv[1:]],
+        [sys.executable, *words],
         # Bytecode is checked only to the second, so it could hide a quick second edit.
         env={**os.environ, _CHILD: "1", "PYTHONDONTWRITEBYTECODE": "1"},
         stdin=subprocess.PIPE,

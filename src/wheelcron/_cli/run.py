@@ -11,7 +11,7 @@ from wheelcron._cli.flags import with_flags
 from wheelcron._cli.logs import LogFormat, LogLevel, log, log_successes, start_logging
 from wheelcron._cli.parameters import Folder, seconds, setting
 from wheelcron._cli.serving import on_stop_signals, session_of, start, wait
-from wheelcron._cli.sources import inventory, required_folder, usual_folder
+from wheelcron._cli.sources import application, inventory, required_folder, usual_folder
 from wheelcron._model.checks import duration
 from wheelcron._model.errors import OptionError
 from wheelcron._model.quoting import quoted
@@ -40,10 +40,15 @@ def run(
     **settings: Any,
 ) -> None:
     """Run a jobs folder, a store's entries or both. SIGINT or SIGTERM stops it."""
+    aliases = dict(map(_renaming, settings.pop("aliases", ())))
+    if project := application.get():
+        settings = project.settings() | settings
+    settings["aliases"] = {**(settings.get("aliases") or {}), **aliases}
     store = settings.get("store")
     if not store and (prune or "retention" in settings):
         raise OptionError(f"--{'prune' if prune else 'retention'} needs --store")
-    folder = folder or (usual_folder() if store and not prune else required_folder())
+    if not project:
+        folder = folder or (usual_folder() if store and not prune else required_folder())
     start_logging(log_format, log_level)
     if reload and not reloading.is_child():
         reloading.run_reloading(folder)
@@ -56,12 +61,13 @@ def run(
         singletons = [job.id for job in inventory(folder) if job._effective.singleton]
         if singletons and not settings.get("redis"):
             raise OptionError(f"singleton jobs need --redis or --store: {', '.join(singletons)}")
-    settings["aliases"] = dict(map(_renaming, settings.get("aliases", ())))
     scheduler = Scheduler(**settings)
     with serving_dashboard(scheduler, http, token, show_arguments) if http else nullcontext():
         if folder:
             loaded = scheduler.load(folder, group=group, prune=prune).list()
             log.info("loaded %s from %s", counted(len(loaded), "job"), folder)
+        elif project:
+            log.info("loaded %s from the apps", counted(project.load(scheduler, prune), "job"))
         log_successes(scheduler, log_level)
         on_stop_signals(lambda _: session_of(scheduler).stop_for_signal(stop_timeout))
         start(scheduler)

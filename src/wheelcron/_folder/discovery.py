@@ -1,6 +1,7 @@
 """Finding a folder's jobs, and everything that is wrong with them."""
 
 import os
+import posixpath
 import re
 import threading
 import traceback
@@ -32,9 +33,19 @@ def find_job(folder: Path, id: str) -> JobFile:
     return read_folder(folder, only=id)[0]
 
 
-def read_folder(shown: Path, *, only: str | None = None, own_parser: bool = False) -> list[JobFile]:
-    """With `own_parser`, schedules are left for a scheduler's `parser=` to check."""
-    folder, root = locate(shown)
+def read_folder(
+    shown: Path,
+    *,
+    only: str | None = None,
+    own_parser: bool = False,
+    root: Path | None = None,
+    under: str = "",
+) -> list[JobFile]:
+    """With `own_parser`, schedules are left for a scheduler's `parser=` to check.
+
+    A framework gives the `root` of the modules' names, and a name that ids go `under`.
+    """
+    folder, root = (shown, root) if root else locate(shown)
     files = list(_walk(folder, ()))
     if only is not None:
         by_id = {_id_of(path, folder): (path, fault) for path, fault in files}
@@ -51,7 +62,7 @@ def read_folder(shown: Path, *, only: str | None = None, own_parser: bool = Fals
     with _discovering:
         make_importable(root, folder.relative_to(root).parts[0])
         for path, fault in files:
-            job = [fault] if fault else _read(path, folder, root, own_parser)
+            job = [fault] if fault else _read(path, folder, root, own_parser, under)
             if isinstance(job, JobFile):
                 jobs.append(job)
             else:
@@ -108,7 +119,9 @@ def _id_of(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix().removesuffix(".py")
 
 
-def _read(path: Path, folder: Path, root: Path, own_parser: bool) -> JobFile | list[str]:
+def _read(
+    path: Path, folder: Path, root: Path, own_parser: bool, under: str
+) -> JobFile | list[str]:
     inside = path.relative_to(folder).with_suffix("")
     for part in inside.parts:
         if _UNIMPORTABLE.search(part):
@@ -117,8 +130,9 @@ def _read(path: Path, folder: Path, root: Path, own_parser: bool) -> JobFile | l
         if os.path.isfile(folder / f"{directory}.py"):
             return [f"its folder and {directory}.py have the same module name; rename one"]
     name = ".".join(path.relative_to(root).with_suffix("").parts)
+    id = posixpath.join(under, _id_of(path, folder))
     try:
-        return read_job(_id_of(path, folder), path, import_file(name, path), own_parser)
+        return read_job(id, path, import_file(name, path), own_parser)
     except KeyboardInterrupt:
         raise
     except BaseException as error:

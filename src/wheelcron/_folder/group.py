@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import logging
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -79,6 +80,14 @@ class JobGroup:
         if clashes := sorted(jobs.keys() & taken.keys()):
             cause = "{} has the same id; rename or move one".format
             raise refusal(shown, [(shown / f"{id}.py", cause(taken[id].path)) for id in clashes])
+        self._register(jobs, shown, prune, taken.keys())
+        loaded[place] = _Loaded(place, root, jobs)
+        return jobs
+
+    def _register(
+        self, jobs: dict[str, JobFile], shown: Path, prune: bool, taken: Set[str] = frozenset()
+    ) -> None:
+        """`taken` has the ids of the other folders that this handle has loaded."""
         members = set(self._service.group_ids(self._name))
         strangers = [(job, self._handle.entry(id)) for id, job in jobs.items() if id not in members]
         self._add([*jobs.values()], shown)
@@ -87,10 +96,8 @@ class JobGroup:
                 _log.warning(
                     "%s replaces the entry %r, whose job was %s", job.path, job.id, old.job
                 )
-        loaded[place] = _Loaded(place, root, jobs)
-        if orphans := sorted(members - jobs.keys() - taken.keys()):
+        if orphans := sorted(members - jobs.keys() - taken):
             self._settle_orphans(orphans, shown, prune)
-        return jobs
 
     def _add(self, jobs: builtins.list[JobFile], shown: Path) -> None:
         service, now = self._service, self._service.now()

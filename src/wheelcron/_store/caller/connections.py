@@ -125,6 +125,8 @@ class Borrowed:
 def connections_to(store: object, namespace: str) -> ConnectionPool | Borrowed:
     if isinstance(store, str):
         return ConnectionPool(address_of(store, namespace))
+    if isinstance(store, ConnectionPool):  # from wheelcron.django
+        return store
     if isinstance(store, Lender):  # from an AsyncClient
         return Borrowed(store, namespace)
     if (lender := lender_of(store)).is_async:

@@ -28,6 +28,16 @@ class SignIn(NamedTuple):
     form_key: str  # what its forms must hold
 
 
+class Guest(NamedTuple):
+    """A reader whom the application has signed in. It checks the keys of their forms too."""
+
+    form_key: str | None  # None if they may not edit
+    home: str  # the way back to the application
+
+
+GUEST = "wheelcron.guest"  # its key in the request's scope
+
+
 class Access:
     """With `local_name`, it is on loopback, and only requests that name loopback read freely."""
 
@@ -55,7 +65,8 @@ class Access:
         )
 
     def reads_without_session(self, request: Request) -> bool:
-        return tokens.has_bearer(request, self.token) or self._is_open_to(request)
+        is_known = GUEST in request.scope or tokens.has_bearer(request, self.token)
+        return is_known or self._is_open_to(request)
 
     def session_of(self, request: Request) -> SignIn | None:
         """The session that a genuine cookie names. It may have been closed since."""

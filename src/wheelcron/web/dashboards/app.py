@@ -18,7 +18,7 @@ from wheelcron._api.handle import Handle
 from wheelcron._model.errors import OptionError, SchedulerError, StoreError, UnknownEntryError
 from wheelcron.web import tokens
 from wheelcron.web.dashboards import metrics, patience
-from wheelcron.web.dashboards.access import Access, is_cross_site
+from wheelcron.web.dashboards.access import GUEST, Access, is_cross_site
 from wheelcron.web.dashboards.pages import Page, Pages
 from wheelcron.web.dashboards.rendering import compile_templates, render
 from wheelcron.web.dashboards.sessions import Sessions
@@ -63,10 +63,15 @@ def dashboard(
     return build(scheduler_or_client, Access(token, private=private), show_arguments)
 
 
-def build(handle: Handle, access: Access, show_arguments: bool) -> Starlette:
+def build(
+    handle: Handle,
+    access: Access,
+    show_arguments: bool,
+    caller: type[patience.Patience] = patience.Patience,
+) -> Starlette:
     compile_templates()
     source = Source(handle)
-    site, pages = _Site(source, access), Pages(source, show_arguments)
+    site, pages = _Site(source, access, caller), Pages(source, show_arguments)
     # Every link is relative and every page is at one depth, so it works under any prefix.
     return Starlette(
         routes=[
@@ -110,14 +115,14 @@ def _set_paused(
 
 
 class _Site:
-    def __init__(self, source: Source, access: Access) -> None:
+    def __init__(self, source: Source, access: Access, caller: type[patience.Patience]) -> None:
         self._source = source
         self._access = access
-        self._patience = patience.Patience()
+        self._patience = caller()
         # Threads apart, so that slow pages fail no health check, scrape or sign-out.
-        self._health_patience = patience.Patience()
-        self._scrape_patience = patience.Patience()
-        self._session_patience = patience.Patience()
+        self._health_patience = caller()
+        self._scrape_patience = caller()
+        self._session_patience = caller()
 
     def route(self, path: str, endpoint: Endpoint, *methods: str) -> Route:
         async def guarded(request: Request) -> Response:
@@ -174,6 +179,7 @@ class _Site:
         return response
 
     async def sign_out(self, request: Request) -> Response:
+        self._check_has_token(request)
         await self._check_editor(request)
         response = RedirectResponse("./", 303)
         await self._with_sessions(partial(self._access.sign_out, request, response))
@@ -206,7 +212,9 @@ class _Site:
         return RedirectResponse(f"{page}?{urlencode({field: name, 'done': action})}", 303)
 
     async def _find_session(self, request: Request) -> None:
-        if session := self._access.session_of(request):
+        if guest := request.scope.get(GUEST):
+            request.state.wheelcron_form_key = guest.form_key
+        elif session := self._access.session_of(request):
             try:
                 if await self._with_sessions(lambda sessions: sessions.is_open(session.id)):
                     request.state.wheelcron_form_key = session.form_key
@@ -236,6 +244,8 @@ class _Site:
             raise HTTPException(403, cause)
 
     async def _check_editor(self, request: Request) -> None:
+        if GUEST in request.scope and request.state.wheelcron_form_key:
+            return
         self._check_has_token(request)
         if tokens.has_bearer(request, self._access.token):
             return
@@ -265,6 +275,7 @@ class _Site:
             now=self._source.now(),
             back=_way_back(request),
             form_key=request.state.wheelcron_form_key,
+            guest=request.scope.get(GUEST),
             can_sign_in=bool(self._access.token),
             may_read=self._may_read(request),
             **values,

@@ -17,7 +17,7 @@ async function refresh() {
     headers: { Accept: "text/html" },
     signal: AbortSignal.timeout(10000),
   });
-  if (response.status === 401 || response.status === 404) return location.reload();
+  if (response.redirected || [401, 404].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (isInUse()) return;

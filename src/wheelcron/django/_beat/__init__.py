@@ -1,0 +1,1 @@
+"""Importing the periodic tasks of django-celery-beat."""
