@@ -164,10 +164,10 @@ def test_a_small_value_is_quoted_whole():
         {"job": Mock()},
         {"wrappers": [lambda job: job]},
         {"id": None},
-        {"args": ((1, 2),)},
-        {"args": (b"x",)},
+        {"args": ((1, 2j),)},
+        {"args": (range(2),)},
         {"args": (float("nan"),)},
-        {"kwargs": {"a": {1: 2}}},
+        {"kwargs": {"a": {object: 2}}},
         {"schedule": Mock(spec=["next"])},
     ],
 )

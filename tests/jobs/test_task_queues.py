@@ -50,6 +50,7 @@ jobs = {
     "queues:shared.delay": (shared.delay, (3,), None),
     "queues:mail.send": (mail.send, (4,), None),
     "queues:tidy": (tidy, (5,), None),
+    "queues:tidy.call_local": (tidy.call_local, (8,), None),
     "queues:bill.run": ("queues:bill.run", (6,), None),
     "queues:mail.fn": ("queues:mail.fn", (7,), None),
 }
@@ -63,7 +64,8 @@ with wheelcron.Scheduler(1, store=store) as scheduler:
         scheduler.run_now(name)
     for _ in jobs:
         assert (run := runs.get(timeout=90)).outcome == "ok", run.error
-    for bare, advice in [(bill, "bill.delay"), ("queues:shared", "shared.delay"), (mail, "mail.send")]:
+    advised = {"bill.delay": bill, "shared.delay": "queues:shared", "mail.send": mail}
+    for advice, bare in advised.items():
         try:
             scheduler.add("@yearly", bare, id="bare")
         except wheelcron.JobError as error:

@@ -5,8 +5,7 @@ from typing import Any
 
 from wheelcron._api.service import Service
 from wheelcron._api.views import schedule_from
-from wheelcron._jobs.arguments import unpack_arguments
-from wheelcron._jobs.copying import load_copy
+from wheelcron._jobs.arguments import shown_arguments
 from wheelcron._model import operations
 from wheelcron._model.errors import ConflictError, OptionError, ScheduleError, UnknownEntryError
 from wheelcron._model.names import encoded_name
@@ -78,7 +77,7 @@ def _changed(service: Service, old: NewRow, changes: Mapping[str, Any]) -> NewRo
         new = new._replace(job=rows.packer.spec_of(job, wrappers, bool(before.group), None))
     if "args" in changes or "kwargs" in changes:
         both = "args" in changes and "kwargs" in changes
-        args, kwargs = ((), None) if both else unpack_arguments(old.arguments, load_copy)
+        args, kwargs = ((), None) if both else shown_arguments(old.arguments)
         args, kwargs = changes.get("args", args), changes.get("kwargs", kwargs or None)
         new = new._replace(arguments=rows.packed_arguments(() if args is None else args, kwargs))
     # The engine gives up a custom schedule's token along with the options that hold it.

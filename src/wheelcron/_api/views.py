@@ -6,8 +6,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from wheelcron._jobs.arguments import unpack_arguments
-from wheelcron._jobs.copying import load_copy
+from wheelcron._jobs.arguments import shown_arguments
 from wheelcron._model.checks import choice
 from wheelcron._model.marks import Marks, Standing
 from wheelcron._model.options import OPTIONS, options_of, shown
@@ -62,7 +61,7 @@ def entry_from(
         id.decode(),
         schedule,
         job,
-        *unpack_arguments(packed_args, load_copy),
+        *shown_arguments(packed_args),
         tenant.decode() or None,
         zone,
         None if due == NEVER else from_ms(due),

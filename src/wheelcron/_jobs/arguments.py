@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from wheelcron._jobs.copying import LimitedFile, TooLargeError, copy_of
+from wheelcron._jobs.copying import LimitedFile, TooLargeError, copy_of, load_copy
 from wheelcron._jobs.quick_arguments import (
     LARGEST,
     has_oversized,
@@ -45,7 +45,10 @@ def store_arguments(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> by
     args, kwargs = _checked(args, kwargs)
     if weight_of([args, kwargs], _json().least_size) > LARGEST:
         raise _too_large()
-    text: bytes = _json().dump_arguments(args, kwargs)
+    try:
+        text: bytes = _json().dump_arguments(args, kwargs)
+    except TooLargeError:
+        raise _too_large() from None
     if len(text) > LARGEST:
         raise _too_large()
     return text
@@ -54,12 +57,23 @@ def store_arguments(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> by
 def unpack_arguments(
     packed: bytes, unpickle: Callable[[bytes], Any] = pickle.loads
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """For a run. It imports the classes that stored arguments name, or raises JobError."""
     if (scalars := scalars_of(packed)) is not None:
         return scalars, {}
     if packed[0] == _JSON:
-        args, kwargs = _json().load_arguments(packed)
+        args, kwargs = _json().load_for_run(packed)
     else:
         args, kwargs = unpickle(packed) if packed[0] == _PICKLE else marshal.loads(packed)
+    return args, kwargs
+
+
+def shown_arguments(packed: bytes) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """For a reader. Stored arguments import nothing, and may hold stand-ins for their objects."""
+    if (scalars := scalars_of(packed)) is not None:
+        return scalars, {}
+    if packed[0] != _JSON:
+        return unpack_arguments(packed, load_copy)
+    args, kwargs = _json().load_for_reader(packed)
     return args, kwargs
 
 
