@@ -3,10 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Any, Unpack
+from types import FunctionType
+from typing import Any, TypeVar, Unpack
 
+from wheelcron._api.decorating import DecoratedJobs
 from wheelcron._api.forecasting import checked_window, forecast_from
 from wheelcron._api.history import history_page
 from wheelcron._api.service import Service
@@ -34,6 +36,8 @@ from wheelcron._model.tenants import (
 )
 from wheelcron._model.times import from_ms, key_of
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _log = logging.getLogger("wheelcron")
 _TENANTS_AT_ONCE = 2000
 
@@ -47,6 +51,7 @@ class Handle:
 
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._decorated = DecoratedJobs(service)
 
     def add(
         self,
@@ -82,6 +87,37 @@ class Handle:
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("add %r: %s on %r", id, JobSpec._make(spec).name, schedule)
         return id
+
+    def job(
+        self,
+        schedule: When | Sequence[When],
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        id: Id | None = None,
+        tz: str | tzinfo | None = None,
+        tenant: Id | None = None,
+        if_exists: IfExists = "replace",
+        **options: Unpack[EntryOptions],
+    ) -> Callable[[Function], Function]:
+        """A decorator that adds its function, and returns it unchanged. Put it above any other.
+
+        The id is "module:function" unless one is given. A worker imports the module again, and
+        adds nothing as it does.
+        """
+        if isinstance(schedule, FunctionType):
+            raise OptionError('job takes a schedule: write @scheduler.job("@hourly"), for example')
+
+        def decorate(function: Function) -> Function:
+            name = self._decorated.id_for(function) if id is None else id
+            name = self.add(
+                schedule, function, args=args, kwargs=kwargs, id=name, tz=tz, tenant=tenant,
+                if_exists=if_exists, **options,
+            )  # fmt: skip
+            self._decorated.note(name, function)
+            return function
+
+        return decorate
 
     def add_many(
         self, entries: Iterable[NewEntry], *, if_exists: IfExists = "replace"

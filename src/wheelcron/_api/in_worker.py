@@ -63,8 +63,8 @@ class InWorkerBackend:
     def _reachable_store(self) -> Backend:
         if self._store is None:
             raise SchedulerError(
-                "a job runs in a worker process, which cannot reach the scheduler's entries; "
-                "give the scheduler a store to edit or read them from jobs"
+                "this Scheduler was made in a worker process, and cannot reach the scheduler's "
+                "entries; a job edits and reads them through wheelcron.current().scheduler"
             )
         return self._store
 

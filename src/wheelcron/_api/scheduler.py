@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -89,6 +90,7 @@ class Scheduler(Handle):
             Service(settings, specs, backend or MemoryBackend(session), now_ms, session)
         )
         self._service.store, self._service.session = self._store, session
+        session.answer_job = partial(_answer_job, self._service)
         session.observers.find_entry = self.entry
         if self._store and not in_worker():
             self._store.prepare(settings["retention"])
@@ -98,6 +100,7 @@ class Scheduler(Handle):
         if is_repeating_start_up():
             return
         refuse_in_worker("start()")
+        self._decorated.copy_again()
         self._session.start()
         _log.debug("start")
 
@@ -196,6 +199,12 @@ class Scheduler(Handle):
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
+def _answer_job(service: Service, *details: Any) -> None:
+    from wheelcron._api.job_handle import answer_job  # most jobs never call
+
+    answer_job(service, *details)
+
+
 def _for_processes(settings: dict[str, Any]) -> dict[str, Any]:
     """The supervisor's settings, as plain data. Under "worker" are those of its workers."""
     packer = JobPacker(aliases=settings["aliases"])
@@ -204,6 +213,7 @@ def _for_processes(settings: dict[str, Any]) -> dict[str, Any]:
     shared = {name: value for name, value in settings.items() if name not in _NOT_FOR_WORKERS}
     if settings["store"] is not None:  # or else each worker's first run would import it
         shared["preload"] += ("wheelcron._jobs.json_ids",)
+    shared["handle"] = "wheelcron._api.job_handle:handle_in_worker"
     uses_redis = settings["redis"] is not None and settings["store"] is None
     return shared | {
         "store": None,  # its URL is filled in once it has been checked

@@ -38,9 +38,12 @@ class Service:
         backend: Backend,
         now: Callable[[], int],
         transport: Transport | None = None,
+        *,
+        custom: CustomSchedules | None = None,
     ) -> None:
         self.backend, self.execute, self.now = backend, backend.execute, now
-        self.custom = transport.custom if transport else CustomSchedules(now)
+        self.custom = transport.custom if transport else custom or CustomSchedules(now)
+        self.settings = settings
         self.rows = RowMaker(packer, settings, self.custom)
         self.has_parser = settings["parser"] is not None
         self._timeout: int = settings["timeout"]

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import monotonic
@@ -44,6 +45,7 @@ class SupervisorSession:
         self.subscribers = Subscribers(threaded=True, on_change=self._watch)
         self.custom = CustomSchedules(now_ms, lambda message: self._link.post(message), self.ask)
         self.stopping = False
+        self.answer_job: Callable[..., None] = lambda *_: None  # see job_handle.py
         self._settings = settings
         self._revives = revives
         self._reporter = Reporter()
@@ -216,6 +218,8 @@ class SupervisorSession:
                     self._dropped += count
             case "refill", requests:
                 self._mailboxes["schedules"].put(partial(self.custom.answer, requests), 0)
+            case "call", *details:
+                self._answer_aside(partial(self.answer_job, *details))
             case "grace", seconds:
                 self._kill_at = max(self._kill_at, monotonic() + seconds + _KILL_SECONDS)
             case "stopped", stats, history:
@@ -230,6 +234,13 @@ class SupervisorSession:
         with self.observers.without_sentry_events():
             self._reporter.report(chunk)
         self.observers.report(chunk)
+
+    def _answer_aside(self, answer: Callable[[], None]) -> None:
+        """On a thread of its own, since one job's call may be long, or its worker frozen."""
+        try:
+            threading.Thread(target=answer, name="wheelcron job's call", daemon=True).start()
+        except RuntimeError:  # no thread can start once the interpreter is exiting
+            self._mailboxes["schedules"].put(answer, 0)
 
     def _each_second(self) -> None:
         self._reporter.summarise()

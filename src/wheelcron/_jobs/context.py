@@ -5,10 +5,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wheelcron._model.errors import SchedulerError
 from wheelcron._model.times import from_ms, from_us, key_of
+
+if TYPE_CHECKING:
+    from wheelcron._api.handle import Handle
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,25 @@ class JobContext:
     attempt: int
     deadline: datetime | None
     app: Any = field(repr=False)
+    # Only a test's context has one of its own.
+    _scheduler: "Callable[[], Handle] | None" = field(
+        default=None, repr=False, compare=False, kw_only=True
+    )
+
+    @property
+    def scheduler(self) -> "Handle":
+        """The editing and reading calls of the scheduler that runs this job, such as `update`.
+
+        An edit takes effect at once, and stands even if the run then fails. The calls block, so an
+        async job that makes many should use `asyncio.to_thread`. A job that no scheduler runs, as
+        behind `web.triggers`, gets SchedulerError.
+        """
+        if not (reach := self._scheduler or Running.scheduler):
+            raise SchedulerError(
+                "no scheduler is running this job, so it has none to call; use wheelcron.Client "
+                "with a store, or in a test give make_context a scheduler="
+            )
+        return reach()
 
     @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
@@ -39,6 +61,7 @@ class Running:
     task: ContextVar[Callable[[], JobContext] | None] = ContextVar("wheelcron", default=None)
     # Threads that a job starts have no context variables. Only a worker process sets this.
     alone: Callable[[], JobContext | None] | None = None
+    scheduler: "Callable[[], Handle] | None" = None  # likewise
     # The library that the workers' template is setting up, by code that the caller has run too.
     setting_up: str | None = None
 

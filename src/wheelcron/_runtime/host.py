@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -21,6 +21,18 @@ def open_shared_memory() -> int:
 
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+@contextmanager
+def socket_address() -> Iterator[str]:
+    """For a Unix socket. On Linux it is no file, so a process that is killed leaves nothing."""
+    if sys.platform == "linux":
+        yield f"\0wheelcron-{os.urandom(16).hex()}"
+    else:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="wheelcron-") as folder:
+            yield f"{folder}/call"
 
 
 def resident_bytes() -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
+from wheelcron._api.handle import Handle
 from wheelcron._jobs.context import JobContext, Running
 from wheelcron._model.changes import Id
 from wheelcron._model.checks import instant, whole_number
@@ -35,6 +36,7 @@ def make_context(
     attempt: int = 1,
     deadline: datetime | None = None,
     app: Any = None,
+    scheduler: Handle | None = None,
 ) -> FakeContext:
     """A context to pass to a job; or to enter, for a job that calls `wheelcron.current()`."""
     entry_id = encoded_name("entry_id", entry_id).decode()
@@ -48,4 +50,5 @@ def make_context(
         whole_number("attempt", attempt, 1),
         None if deadline is None else from_ms(instant("deadline", deadline)),
         app,
+        _scheduler=None if scheduler is None else lambda: scheduler,
     )

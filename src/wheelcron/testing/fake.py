@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Unpack
 
 from wheelcron._api.backend import MemoryBackend
 from wheelcron._api.endings import endings_among, look_in_memory
 from wheelcron._api.handle import Handle
+from wheelcron._api.job_handle import handle_beside
 from wheelcron._api.scheduler import Scheduler
 from wheelcron._api.service import Service
 from wheelcron._api.views import run_from
@@ -49,7 +51,7 @@ class FakeScheduler(Scheduler):
         began = now_ms() // 1000 * 1000 if now is None else checks.instant("now", now)
         engine.set_time(_on_the_clock(began), 0)
         references = References(settings["wrappers"], settings["aliases"], stored)
-        self._runner = LocalRunner(engine, references, context)
+        self._runner = LocalRunner(engine, references, context, cache(lambda: handle_beside(self)))
         self._transport = transport = LocalTransport(engine, lambda: self._timeline)
         self._timeline: FakeTimeline = FakeTimeline(
             engine,

@@ -3,14 +3,15 @@
 import logging
 import sys
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from inspect import isawaitable
 from typing import Any
 
+from wheelcron._api.handle import Handle
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import CANCELLED, ERROR, NOT_LOADED, OK, TIMEOUT
 from wheelcron._jobs import stopping
@@ -58,7 +59,14 @@ class Attempt:
 
 
 class LocalRunner:
-    def __init__(self, engine: Engine, references: References, factory: JobRef | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        references: References,
+        factory: JobRef | None,
+        scheduler: Callable[[], Handle],
+    ) -> None:
+        self._scheduler = scheduler
         self.attempt: Attempt | None = None
         self._engine = engine
         self._references = references
@@ -91,7 +99,11 @@ class LocalRunner:
         started = self._engine.now * 1000
         attempt = self.attempt = Attempt(index, timeout, own_timeout is None, grace, spec.is_async)
         token = Running.task.set(
-            cache(lambda: build_context(identity, started, timeout, self._app))
+            cache(
+                lambda: replace(
+                    build_context(identity, started, timeout, self._app), _scheduler=self._scheduler
+                )
+            )
         )
         failure, context = NOT_LOADED, copy_context()
         try:

@@ -112,7 +112,7 @@ class Worker:
                 self.board.results[ticket] = text
             case ("stack", ticket, stack):
                 self.stopper.note_stack(ticket, stack)
-            case ("log" | "note", *_):
+            case ("call" | "log" | "note", *_):
                 self._emit(message)
             case ("awaits", ticket, job):
                 self._note_awaiting(ticket, job)

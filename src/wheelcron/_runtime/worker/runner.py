@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from functools import cache
 from importlib import invalidate_caches
 from inspect import isawaitable
 from signal import SIGKILL
@@ -19,7 +20,13 @@ from setproctitle import setproctitle
 from wheelcron._engine.ledger import ERROR, NOT_LOADED, OK
 from wheelcron._jobs.arguments import unpack_arguments
 from wheelcron._jobs.context import JobContext, Running, build_context
-from wheelcron._jobs.loading import assemble, code_changed_since, describe_failure, refuse_unrun
+from wheelcron._jobs.loading import (
+    assemble,
+    code_changed_since,
+    describe_failure,
+    refuse_unrun,
+    resolve,
+)
 from wheelcron._jobs.quick_arguments import scalars_of
 from wheelcron._model.errors import Interrupted
 from wheelcron._model.results import pack_result, why_not_kept
@@ -93,6 +100,7 @@ class JobRunner:
         self._had_children = self._writing = self._damaged = self._in_batch = False
         board.build_context = self._context_of
         Running.alone = lambda: run() if (run := board.alone) else None
+        Running.scheduler = cache(lambda: resolve(settings["handle"])(self.send))
         os.register_at_fork(after_in_child=self._after_fork)
 
     def send(self, message: Message) -> bool:
