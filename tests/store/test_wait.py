@@ -53,7 +53,7 @@ def test_a_run_now_button(pair, tmp_path, caplog):
     gate = tmp_path / "gate"
     handle.add("@yearly", result_jobs.after, args=[str(gate)], id="c", overlap="queue", **KEPT)
     *keys, last = [handle.run_now("c") for _ in range(21)]
-    with pytest.raises(TimeoutError, match="did not end within 0.05 s"):
+    with pytest.raises(TimeoutError, match=r"did not end within 0\.05 s"):
         handle.wait(last, 0.05)
     with ThreadPoolExecutor(41) as threads:
         cancelled = threads.submit(handle.wait, last)

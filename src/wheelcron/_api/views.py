@@ -70,13 +70,15 @@ def entry_from(
         reason if reason and paused else None,
         *marked,
         version,
-        *(_last_from(last) if last else (None, None, 0)),
+        *_last_from(last),
         wrappers,
         *_options_from(options, timeout),
     )
 
 
-def _last_from(row: Plain) -> tuple[Run, datetime | None, int]:
+def _last_from(row: Plain | None) -> tuple[Run | None, datetime | None, int]:
+    if row is None:
+        return None, None, 0
     run, success, failures = row
     return run_from(run), from_us(success) if success else None, failures
 

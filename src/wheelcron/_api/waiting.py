@@ -1,4 +1,4 @@
-"""A handle's calls of `wait`. One thread looks on behalf of them all, for as long as there are any."""
+"""A handle's calls of `wait`. One thread looks for them all, for as long as there are any."""
 
 import math
 import os
