@@ -171,6 +171,14 @@ def test_a_late_call_does_not_replace_a_newer_occurrence(project, url, caplog):
     assert f"{key('report', earlier)} was cancelled" in caplog.text
 
 
+def test_max_runs_is_refused(project, url):
+    write_job(project, "report", "* * * * *", max_runs=3)
+    response = call(url, "report", minutes_ago(1))
+    assert answer(response) == (500, "error")
+    assert "keeps no count" in response.text
+    assert ran(project) == []
+
+
 def test_a_singleton_needs_redis(project, url):
     write_job(project, "report", "* * * * *", singleton=True)
     for id in ("report", ""):

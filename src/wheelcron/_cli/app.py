@@ -21,6 +21,7 @@ from wheelcron._cli import (
     preview,
     run,
     runs,
+    skipping,
     tenants,
     transfer,
 )
@@ -40,6 +41,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "remove": editing.remove,
     "pause": editing.pause,
     "resume": editing.resume,
+    "skip": skipping.skip,
+    "unskip": skipping.unskip,
     "running": runs.running,
     "cancel": runs.cancel,
     "tenants": tenants.tenants,

@@ -11,6 +11,7 @@ from wheelcron._api.handle import service_of
 from wheelcron._cli.flags import with_flags
 from wheelcron._cli.output import data, note
 from wheelcron._cli.parameters import NAMESPACE, Namespace, Store, Zone, moment
+from wheelcron._cli.skipping import zone_of_entry
 from wheelcron._cli.sources import open_client
 from wheelcron._model.errors import OptionError
 from wheelcron._model.options import OPTIONS, Options, shown
@@ -53,6 +54,10 @@ def add(
         before = _timed_at(client, id)
         client.add(when, job, id=id, tz=tz, tenant=tenant, **given)
         ignored = verb == "Added" and before is not None and before == _timed_at(client, id)
+        # Its count outlasts a change of schedule.
+        ignored |= bool(verb == "Added" and before and given.get("max_runs")) and not _is_live(
+            client, id
+        )
     data(safe(id))
     if ignored:
         note("Nothing was added: this entry has already ended. To run it again, remove it first.")
@@ -95,9 +100,21 @@ def pause(
     tenant: Whose = None,
     namespace: Namespace = NAMESPACE,
     reason: Annotated[str | None, typer.Option(help="Why, for whoever looks later.")] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(
+            help="When it resumes. With no offset, in the entry's zone; for a tenant, UTC.",
+            metavar="TIME",
+        ),
+    ] = None,
 ) -> None:
     """Pause a stored entry, or all of a tenant's."""
-    _edit("pause", store, namespace, id, tenant, reason=reason)
+    tz = "UTC"
+    if until is not None and id is not None:
+        with open_client(store, namespace) as client:
+            tz = zone_of_entry(client, id)
+    ends = None if until is None else moment("--until", until, tz)
+    _edit("pause", store, namespace, id, tenant, reason=reason, until=ends)
 
 
 def resume(

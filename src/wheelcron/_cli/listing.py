@@ -77,7 +77,10 @@ def list_entries(
 def _cells(row: dict[str, Any], suspended: set[str]) -> tuple[Cell, ...]:
     due: Cell = clock_time(local_time(row["next"], _zone(row["tz"]))) if row["next"] else "never"
     if row.get("paused"):
-        due = ": ".join(filter(None, ("paused", row["pause_reason"]))), "yellow"
+        state, ends = "paused", row["paused_until"]
+        if ends:
+            state += f" until {clock_time(local_time(ends, _zone(row['tz'])))}"
+        due = ": ".join(filter(None, (state, row["pause_reason"]))), "yellow"
     elif row["tenant"] in suspended:
         due = "suspended", "yellow"
     words = row["description"].removesuffix(f" ({row['tz']})")

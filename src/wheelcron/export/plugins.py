@@ -29,6 +29,13 @@ def find_exporter(target: str) -> Exporter:
 
 def run_exporter(exporter: Exporter, project: Project) -> Export:
     files = exporter(project)
+    for job in project.jobs:
+        if job._effective.max_runs:
+            project.refuse(
+                "a platform's trigger cannot stop after max_runs; set end instead, or use "
+                "`wheelcron run` with a store",
+                job,
+            )
     for name in sorted(project._settings.keys() - project._asked):
         known = ", ".join(sorted(project._asked)) or "none"
         project.refuse(f"there is no setting {name!r}; this target has {known}")

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from wheelcron._api.handle import service_of
 from wheelcron._api.scheduler import Scheduler
 from wheelcron._folder.job_file import JobFile
+from wheelcron._model.errors import OptionError
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.records import NewEntry, Run
 from wheelcron._model.settings import checked_namespace
@@ -71,6 +72,7 @@ class OccurrenceRunner:
 
     def check(self, jobs: Iterable[JobFile]) -> None:
         """Raises whatever a run would, such as for a singleton with no Redis."""
+        jobs = [*map(_uncounted, jobs)]
         scheduler = self._new_scheduler()
         try:
             service_of(scheduler).add_group([entry_for(job, now_ms()) for job in jobs], "jobs")
@@ -79,7 +81,7 @@ class OccurrenceRunner:
 
     def run(self, job: JobFile, at: int, deadline: float) -> Ending:
         """`deadline` is on the monotonic clock, and may be infinite."""
-        overlap = job._effective.overlap
+        overlap = _uncounted(job)._effective.overlap
         replaced = threading.Event()
         with self._lock:
             turns = self._turns[job.id]
@@ -154,6 +156,15 @@ class OccurrenceRunner:
                 _log.error("%s was missed: %s", key_of(job.id, at), reason)
                 return Ending(Outcome.MISSED, reason)
         return None if won else _ELSEWHERE
+
+
+def _uncounted(job: JobFile) -> JobFile:
+    if job._effective.max_runs:
+        raise OptionError(
+            f"job {job.id!r} has max_runs, and an endpoint keeps no count between calls; "
+            "set end instead, or use `wheelcron run` with a store"
+        )
+    return job
 
 
 def _dropped(job: JobFile, at: int, ending: Ending) -> Ending:
