@@ -24,6 +24,7 @@ from wheelcron._cli import (
     skipping,
     tenants,
     transfer,
+    waiting,
 )
 from wheelcron._cli.django_projects import set_up_django
 from wheelcron._cli.output import data, report_error
@@ -43,6 +44,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "resume": editing.resume,
     "skip": skipping.skip,
     "unskip": skipping.unskip,
+    "run-now": waiting.run_now,
+    "wait": waiting.wait,
     "running": runs.running,
     "cancel": runs.cancel,
     "tenants": tenants.tenants,

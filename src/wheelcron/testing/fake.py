@@ -9,7 +9,7 @@ from typing import Unpack
 
 from wheelcron._api.backend import MemoryBackend
 from wheelcron._api.endings import endings_among, look_in_memory
-from wheelcron._api.handle import Handle
+from wheelcron._api.handle import Handle, service_of
 from wheelcron._api.job_handle import handle_beside
 from wheelcron._api.scheduler import Scheduler
 from wheelcron._api.service import Service
@@ -86,7 +86,7 @@ class FakeScheduler(Scheduler):
         The next `advance` returns the runs that have ended meanwhile.
         """
         keys, seconds = checked_wait(key, timeout)
-        backend, watched = self._service.backend, [*map(tuple, keys)]
+        backend, watched = service_of(self).backend, [*map(tuple, keys)]
         look, end = look_in_memory(backend), min(self._engine.now + seconds * 1000, LAST_MS)
 
         def ending(added: list[Plain]) -> Plain | None:
