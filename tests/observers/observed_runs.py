@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
 
 import wheelcron
 
@@ -25,6 +26,15 @@ def run_each(jobs, more_runs=0, **settings):
         for _ in range(len(jobs) + more_runs):
             assert ended.acquire(timeout=60)
     return runs
+
+
+def set_up_django(last_line):
+    """With settings that end in that line."""
+    import django
+
+    Path("settings.py").write_text(f"SECRET_KEY = 'x'\n{last_line}")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
+    django.setup()
 
 
 def in_each_lane(job, async_job):

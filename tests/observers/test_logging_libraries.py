@@ -80,13 +80,14 @@ def test_a_loguru_file_gets_each_record_once(application, tmp_path, place):
 from loguru import logger
 logger.remove(0)
 logger.level("AUDIT", 33)
+logger.disable("noisy")
 logger.add("app.log", serialize=True, level="INFO")
 """
     jobs = """
 from loguru import logger
-
+import noisy
 def job():
-    logger.debug("unwanted")
+    logger.debug("unwanted"), noisy.chat()
     with logger.contextualize(order=7):
         logger.bind(to="ada").log("AUDIT", "sent {}", "{3}")
     try:
@@ -100,7 +101,8 @@ def job():
     show([run.error for run in run_each(in_each_lane(jobs.job, jobs.job_later)).values()])
     """
     jobs += ASYNC + "import set_up" * (place == "module")
-    assert application(main, jobs=jobs, set_up=set_up) == [[None] * 3]
+    noisy = "from loguru import logger\ndef chat(): logger.info('unwanted')"
+    assert application(main, jobs=jobs, set_up=set_up, noisy=noisy) == [[None] * 3]
     lines = map(json.loads, (tmp_path / "app.log").read_text().splitlines())
     records = [line["record"] | line["record"]["extra"] | {"text": line["text"]} for line in lines]
     assert len(records) == 6
@@ -167,3 +169,17 @@ run_each(in_each_lane(jobs.job, jobs.job_later))
     assert all("1 / 0" in one["exception"] for one in by_entry(records, "failed", "event").values())
     if output == "logging":
         by_entry(records, "foreign", "event")
+
+
+def test_set_up_that_cannot_be_copied_is_warned_of_and_jobs_run(application):
+    main = """
+    import structlog
+    from observed_runs import *
+    lock = threading.Lock()
+    structlog.configure(processors=[lambda _, __, event: lock and event])
+    logging.getLogger("wheelcron").addFilter(lambda record: show(record.getMessage()))
+    show(run_each({"job": ("os:getpid", {})})["job"].outcome)
+    """
+    warning, outcome = application(main)
+    assert warning.startswith("the set-up of structlog cannot be copied to workers (TypeError")
+    assert outcome == "ok"

@@ -93,6 +93,8 @@ import jobs, monitoring
 from observed_runs import *
 if sys.argv[1] == "main":
     monitoring.set_up()
+if sys.argv[1] == "settings":
+    set_up_django("import monitoring; monitoring.set_up()")
 others = "logs_and_raises captures_and_raises remarks is_ignored snoozes".split()
 runs = run_each(
     in_each_lane(jobs.charge, jobs.charge_later) | {id: (f"jobs:{id}", {}) for id in others},
@@ -117,7 +119,7 @@ def exception_of(event):
     return last["type"], last["value"], [frame["function"] for frame in frames]
 
 
-@pytest.mark.parametrize("place", ["main", "module", "context"])
+@pytest.mark.parametrize("place", ["main", "module", "context", "settings"])
 def test_a_failure_is_one_event_wherever_the_sdk_is_set_up(application, place):
     jobs = JOBS + "import monitoring; monitoring.set_up()" * (place == "module")
     printed = application(FAILING, place, jobs=jobs, monitoring=SET_UP)

@@ -59,22 +59,25 @@ def runs_and_children(spans):
     return by_id, children
 
 
-@pytest.mark.parametrize("place", ["main", "module", "context", "preload"])
+@pytest.mark.parametrize("place", ["main", "module", "context", "settings"])
 def test_each_run_is_a_span_wherever_the_provider_is_set(application, place):
     main = """
     import jobs, tracing
     from observed_runs import *
     if sys.argv[1] == "main":
         tracing.set_up()
-    logging.getLogger("wheelcron").addFilter(lambda line: line.levelname != "WARNING" or 1 / 0)
+    if sys.argv[1] == "settings":
+        set_up_django("import tracing; tracing.set_up()")
+    warnings = logging.StreamHandler()
+    warnings.addFilter(lambda record: record.levelname == "WARNING")
+    logging.getLogger("wheelcron").addHandler(warnings)
     run_each(
         in_each_lane(jobs.query, jobs.query_later)
         | {"fails": (jobs.fails, {}), "hangs": (jobs.hangs, {"timeout": 0.5, "isolated": True})},
         context=tracing.set_up if sys.argv[1] == "context" else None,
-        preload=["jobs"] * (sys.argv[1] == "preload"),
     )
     """
-    jobs = JOBS + "import tracing; tracing.set_up()" * (place in ("module", "preload"))
+    jobs = JOBS + "import tracing; tracing.set_up()" * (place == "module")
     runs, children = runs_and_children(application(main, place, jobs=jobs, tracing=SET_UP))
     assert runs.keys() == children.keys() == {*LANES, "fails", "hangs"}
     assert len({span["context"]["trace_id"] for span in runs.values()}) == len(runs)

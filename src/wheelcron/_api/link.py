@@ -113,6 +113,15 @@ class SupervisorLink:
                 target=self._read, args=(channel,), name="wheelcron reader", daemon=True
             ).start()
 
+    def launch_for_stop(self) -> None:
+        """If this host can have no supervisor, which `start` has said, there is none to stop."""
+        try:
+            self.launch()
+        except SchedulerError:
+            self.closed = "the scheduler has stopped"
+            self._on_end()
+            self.ended.set()
+
     def kill(self) -> None:
         if self.launched and not self.inherited:
             self._process.kill()

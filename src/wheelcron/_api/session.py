@@ -130,7 +130,7 @@ class SupervisorSession:
             self._kill_at = min(self._kill_at, monotonic() + timeout + _KILL_SECONDS)
         self._watch()
         link.post(("stop", timeout))
-        link.launch()
+        link.launch_for_stop()
 
     def catch_up_and_stop(self, timeout: float | None) -> None:
         """As `stop`, once the engine has the times that custom schedules have passed."""

@@ -8,10 +8,10 @@ from importlib import import_module
 from wheelcron._model.errors import SchedulerError
 
 FROZEN_FLAG = "--wheelcron-process"
-_BOOT = """import sys
-sys.path[:] = sys.argv[1:]
-from wheelcron._runtime.processes import become
-become({module!r}, {title!r}, {fds!r})"""
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[1:]; from wheelcron._runtime.processes import become; "
+    "become({module!r}, {title!r}, {fds!r})"
+)
 
 
 class Frozen:

@@ -14,6 +14,7 @@ from wheelcron._api.views import run_from
 from wheelcron._engine.ledger import pieces, rows, select
 from wheelcron._model.outcomes import FAILURES, Outcome, mask_of
 from wheelcron._model.records import Entry
+from wheelcron._runtime.worker.observers.watching import has_sentry
 from wheelcron._runtime.worker.outlet import RunLabel, Surroundings
 
 if TYPE_CHECKING:
@@ -22,11 +23,6 @@ if TYPE_CHECKING:
     from wheelcron._api.observers.spans import Spans
 
 _UNSUCCESSFUL = mask_of([*FAILURES, Outcome.CANCELLED])
-
-
-def has_sentry() -> bool:
-    # Another thread may be in the middle of its import.
-    return bool(getattr(sys.modules.get("sentry_sdk"), "is_initialized", bool)())
 
 
 def has_tracing() -> bool:

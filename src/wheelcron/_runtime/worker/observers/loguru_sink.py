@@ -1,7 +1,7 @@
 """Sends what jobs log with loguru to the caller's sinks, so that each file has one writer."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from loguru import logger
 
@@ -9,6 +9,7 @@ from wheelcron._jobs.context import find_context, tags_of
 from wheelcron._jobs.portable import portable
 from wheelcron._model.rows import Plain
 from wheelcron._runtime.worker.logs import attach_hooks
+from wheelcron._runtime.worker.observers.watching import best_effort
 from wheelcron._runtime.worker.outlet import send_to_caller, surroundings
 
 _DEFAULT_SINK = 0  # its id
@@ -17,37 +18,50 @@ _FIELDS = ("elapsed", "file", "function", "line", "module", "name", "process", "
 _core: Any = logger._core  # type: ignore[attr-defined]
 
 
+class LoguruState(NamedTuple):
+    sinks: list[str]  # their names
+    least: int  # the lowest level that one takes
+    levels: list[tuple[str, int]]
+    activation: list[tuple[str, bool]]  # from `enable` and `disable`, the most general first
+
+
+@best_effort("loguru")
 def capture() -> Plain:
-    """The names of the caller's sinks, the lowest level that one takes, and its own levels."""
     sinks = [*_core.handlers.values()]
-    levels = [(level.name, level.no) for level in _core.levels.values()]
-    return [sink._name for sink in sinks], min((sink.levelno for sink in sinks), default=0), levels
+    return tuple(
+        LoguruState(
+            [sink._name for sink in sinks],
+            min((sink.levelno for sink in sinks), default=0),
+            [(level.name, level.no) for level in _core.levels.values()],
+            [(name.removesuffix("."), is_on) for name, is_on in _core.activation_list[::-1]],
+        )
+    )
 
 
+@best_effort("loguru")
 def set_up(captured: Plain) -> None:
-    attach_hooks.append(_Sink(*captured).attach)
+    attach_hooks.append(_Sink(LoguruState._make(captured)).attach)
 
 
 class _Sink:
-    def __init__(self, callers_sinks: list[str], least: int, levels: list[tuple[str, int]]) -> None:
-        self._callers_sinks = set(callers_sinks)
-        self._least = least
-        self._levels = levels
+    def __init__(self, callers: LoguruState) -> None:
+        self._callers = callers
         self._id: int | None = None
 
     def attach(self, has_job: bool) -> None:
         """The user's set-up code may have removed every sink, or added the caller's again."""
         if self._id not in _core.handlers:
-            self._id = logger.add(self._send, level=self._least, format=lambda _: "")
+            self._id = logger.add(self._send, level=self._callers.least, format=lambda _: "")
         self._silence_copies()
+        logger.configure(activation=[*self._callers.activation])
         if has_job:  # no sooner, since its module may declare a level, which is allowed once
-            for name, number in self._levels:
+            for name, number in self._callers.levels:
                 if name not in _core.levels:
                     logger.level(name, number)
 
     def _silence_copies(self) -> None:
         for id, sink in _core.handlers.items():
-            if id == _DEFAULT_SINK or sink._name in self._callers_sinks:
+            if id == _DEFAULT_SINK or sink._name in self._callers.sinks:
                 sink._filter = lambda _: False
 
     def _send(self, message: Any) -> None:

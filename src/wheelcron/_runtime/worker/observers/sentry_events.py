@@ -24,7 +24,7 @@ from wheelcron._jobs.portable import portable
 from wheelcron._jobs.stopping import TIMED_OUT
 from wheelcron._model.errors import Interrupted
 from wheelcron._runtime.worker.endings import ending_of
-from wheelcron._runtime.worker.observers.watching import Watcher
+from wheelcron._runtime.worker.observers.watching import Watcher, best_effort, has_sentry
 from wheelcron._runtime.worker.outlet import Outlet, label_of_run, send_to_caller
 
 MECHANISM = {"type": "wheelcron", "handled": False}
@@ -39,8 +39,9 @@ _stand_in: Any = None  # None unless the caller has a client
 _report: ContextVar["_RunReport | None"] = ContextVar("wheelcron sentry", default=None)
 
 
+@best_effort("Sentry")
 def capture() -> dict[str, bytes] | None:
-    if not sentry_sdk.is_initialized():
+    if not has_sentry():
         return None
     options, copies = sentry_sdk.get_client().options, {}
     for name in _OPTIONS.split():
@@ -49,6 +50,7 @@ def capture() -> dict[str, bytes] | None:
     return copies
 
 
+@best_effort("Sentry")
 def set_up(options: dict[str, bytes]) -> None:
     global _stand_in
     _stand_in = sentry_sdk.Client(
@@ -62,13 +64,13 @@ def set_up(options: dict[str, bytes]) -> None:
         spotlight=False,
         **{name: pickle.loads(copy) for name, copy in options.items()},
     )
-    if not sentry_sdk.is_initialized():  # Django's settings may have done it here too
+    if not has_sentry():  # Django's settings may have done it here too
         sentry_sdk.get_global_scope().set_client(_stand_in)
     Outlet.annotators["sentry"] = _note_for_record
 
 
 def watcher_for(job: str) -> Watcher | None:
-    return (lambda: _RunReport(job).end) if sentry_sdk.is_initialized() else None
+    return (lambda: _RunReport(job).end) if has_sentry() else None
 
 
 class _RunReport:

@@ -1,6 +1,5 @@
 """A provider for workers that have none, whose spans go to the caller's processors as they end."""
 
-import logging
 import pickle
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from wheelcron._jobs.copying import copy_of
+from wheelcron._runtime.worker.observers.watching import best_effort
 from wheelcron._runtime.worker.outlet import Outlet, label_of_run, send_to_caller
 
 _settings: dict[str, Any] = {}
@@ -35,30 +35,24 @@ class SpanRow(NamedTuple):
     scope: tuple[str, str | None, str | None]  # its name, version and schema
 
 
-def capture() -> dict[str, bytes] | None:
+@best_effort("OpenTelemetry")
+def capture() -> bytes | None:
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider):
         return None
-    copies = {}
-    for name in ("sampler", "id_generator"):
-        try:
-            copies[name] = copy_of(getattr(provider, name))
-        except Exception as error:
-            logging.getLogger("wheelcron").warning(
-                "OpenTelemetry's %s cannot be copied to workers, which use the default: %s",
-                name,
-                error,
-            )
-    return copies
+    return copy_of({"sampler": provider.sampler, "id_generator": provider.id_generator})
 
 
-def set_up(copies: dict[str, bytes]) -> None:
-    _settings.update({name: pickle.loads(copy) for name, copy in copies.items()})
+@best_effort("OpenTelemetry")
+def set_up(copy: bytes) -> None:
+    _settings.update(pickle.loads(copy))
     Outlet.annotators["span"] = lambda *_: _ids_of(trace.get_current_span().get_span_context())
 
 
 def install() -> None:
     """Only once a job has been imported: its module may set a provider, which is allowed once."""
+    if not _settings:  # they could not be copied
+        return
     provider = _StandInProvider(shutdown_on_exit=False, **_settings)
     TracerProvider.add_span_processor(provider, _SpanForwarder())
     trace.set_tracer_provider(provider)

@@ -1,6 +1,5 @@
 """Gives workers the caller's structlog configuration. The caller's logger writes each line."""
 
-import logging
 import pickle
 import sys
 from functools import partial
@@ -11,9 +10,11 @@ import structlog
 from wheelcron._jobs.context import find_context, tags_of
 from wheelcron._jobs.copying import copy_of
 from wheelcron._jobs.portable import portable
+from wheelcron._runtime.worker.observers.watching import best_effort
 from wheelcron._runtime.worker.outlet import send_to_caller
 
 
+@best_effort("structlog")
 def capture() -> bytes | None:
     if not structlog.is_configured():
         return None
@@ -21,17 +22,10 @@ def capture() -> bytes | None:
     # Records of `logging` reach the caller anyway. Any other factory may hold an open file.
     if not isinstance(settings["logger_factory"], structlog.stdlib.LoggerFactory):
         settings["logger_factory"] = _CallersLogger
-    try:
-        return copy_of(settings)
-    except Exception as error:
-        logging.getLogger("wheelcron").warning(
-            "structlog's configuration cannot be copied to workers (%s). "
-            "Call structlog.configure in a module that jobs import",
-            error,
-        )
-        return None
+    return copy_of(settings)
 
 
+@best_effort("structlog")
 def set_up(copy: bytes) -> None:
     settings = pickle.loads(copy)
     structlog.configure(**settings | {"processors": [_add_tags, *settings["processors"]]})

@@ -18,6 +18,34 @@ Watcher: TypeAlias = Callable[[], Callable[[BaseException | None], None]]
 _MODULES = {"sentry_sdk": "sentry_events", "opentelemetry.trace": "run_spans"}
 
 
+def has_sentry() -> bool:
+    """Whether this process has a client, of version 2 or later."""
+    sdk: Any = sys.modules.get("sentry_sdk")  # another thread may be in the middle of its import
+    return hasattr(sdk, "get_client") and bool(sdk.get_client().is_active())
+
+
+def best_effort(library: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """For `capture` and `set_up`. Jobs must run even if their monitoring cannot be carried."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        def attempt(*args: Any) -> Any:
+            try:
+                return function(*args)
+            except Exception as error:
+                logging.getLogger("wheelcron").warning(
+                    "the set-up of %s cannot be copied to workers (%s: %s). "
+                    "Do it in a module that jobs import, or in the context= factory",
+                    library,
+                    type(error).__name__,
+                    error,
+                )
+                return None
+
+        return attempt
+
+    return decorate
+
+
 def observed(call: Callable[..., Any], job: str) -> Callable[..., Any]:
     """A worker calls it once for each job, after the job's module has been imported."""
     for library, module in _MODULES.items():
