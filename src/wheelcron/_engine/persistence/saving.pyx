@@ -114,7 +114,7 @@ cdef class Saving(Admission):
             if run.state in (FREE, ON_LAST_OWNER):
                 continue
             # With a giver, every waiting run is written again, to lose this replica as its holder.
-            if not (giver or run.state == DISPATCHED or run.flags & HAS_PERMIT):
+            if not (giver or run.state == DISPATCHED or run.flags & (HAS_PERMIT | UNBEGUN)):
                 continue
             if self.leaving[entry_at(self.table, run.entry).shard]:
                 if run.state != DISPATCHED:
