@@ -219,6 +219,14 @@ def test_wait_returns_what_was_skipped_missed_or_cancelled():
     assert scheduler.wait(key_at(780)).outcome == "ok"
 
 
+def test_wait_returns_an_occurrence_that_was_skipped_on_request_or_was_the_last():
+    scheduler = fake()
+    scheduler.add(MINUTELY, nothing, id="a", max_runs=1)
+    scheduler.skip("a")
+    assert scheduler.wait(key_at(60)).outcome == "skipped"
+    assert scheduler.wait(key_at(120)).outcome == "ok"
+
+
 def test_wait_refuses_what_it_cannot_do():
     scheduler = fake()
     with pytest.raises(OptionError, match="not a run's key"):

@@ -2,10 +2,12 @@
 
 import json
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 from simulation import World, name
-from stores import dump, restore
+from stores import SqliteStore, dump, restore
 from test_store_format import BEGAN, frozen  # noqa: F401 (a fixture)
 
 from wheelcron import StoreError
@@ -39,7 +41,7 @@ def standing(client, id=A):
 
 
 def by_history(client, id=A):
-    runs = [run for run in client.history(id, limit=10_000) if run.started_at]
+    runs = [r for r in client.history(id, limit=10_000) if r.started_at or r.outcome.is_failure]
     success = next((run.finished_at for run in runs if run.outcome == "ok"), None)
     later = [run for run in runs if not success or run.finished_at > success]
     failures = sum(run.outcome.is_failure and not run.will_retry for run in later)
@@ -148,11 +150,25 @@ def test_a_dump_brings_them_and_pause_after_goes_on_from_there(world):
             restore(other.client, [json.dumps(line | wrong)])
 
 
-def test_a_store_of_format_1_gets_them_from_its_history(frozen):  # noqa: F811
+def test_a_store_of_format_1_gets_them_from_its_history(frozen, request):  # noqa: F811
+    # Seconds from BEGAN, whether it started, outcome, and whether it was retried.
+    past = [(-60, 1, 1, 0), (-50, 1, 0, 0), (-40, 1, 1, 1), (-39, 1, 2, 0), (-30, 0, 3, 0)]
+    past.append((-20, 0, 4, 0))
+    values = ", ".join(
+        f"('interval38', 'acmé', {(at := BEGAN + 1000 * second)}, 0, {started * at * 1000},"
+        f" {at * 1000}, 1, {outcome}, '{'why' * bool(outcome)}', 1, {retried})"
+        for second, started, outcome, retried in past
+    )
+    script = f"DELETE FROM @runs WHERE id = 'interval38'; INSERT INTO @runs VALUES {values}"
+    if isinstance(frozen, SqliteStore):
+        with closing(sqlite3.connect(frozen.path)) as connection:
+            connection.executescript(script.replace("@", f"{frozen.namespace}_"))
+    else:
+        request.getfixturevalue("postgres").sql(script.replace("@", f"{frozen.namespace}."))
     world = World(frozen)
     world.began, world.now = BEGAN, BEGAN + 11_250
     sql = "SELECT id, failures FROM @progress WHERE length(last_run) > 1 ORDER BY id"
-    assert world.database.main.query(sql) == [(b"interval38", 0), (b"retrying7", 0)]
+    assert world.database.main.query(sql) == [(b"interval38", 2), (b"retrying7", 0)]
     for _ in range(2):
         for entry in world.client.entries():
             assert standing(world.client, entry.id) == by_history(world.client, entry.id)
