@@ -20,8 +20,8 @@ def test_run_finds_each_apps_jobs_and_takes_the_setting(shop, database):
     body = "ctx.log.warning('made %s, with %s', Note.objects.create()._meta.label, type(ctx.app))"
     decorated = """
         import wheelcron.django
+        @wheelcron.django.client().job("@daily", id="added on import")
         def job(): pass
-        wheelcron.django.client().add("@daily", job, id="added on import")
     """
     shop.write(
         {

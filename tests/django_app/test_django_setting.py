@@ -145,6 +145,12 @@ def test_threads_edit_in_transactions_while_a_scheduler_runs(shop, database):
                 client.entries(limit=1)
                 client.add("@daily", "os:getpid", id=number)
                 key = client.run_now(number)
+                try:
+                    raise AssertionError(client.wait(key, None))
+                except TimeoutError as error:
+                    assert "until this transaction commits" in str(error)
+            with transaction.atomic():
+                assert client.wait(key).outcome == "ok"
             connection.close()
             return key
         with wheelcron.django.scheduler(workers=1) as scheduler, ThreadPoolExecutor(8) as threads:

@@ -1,6 +1,7 @@
 """Under Django's test runner, nothing reaches the real store."""
 
 import pytest
+from support.projects import job_source
 
 APPS = """
 import wheelcron.django
@@ -48,7 +49,8 @@ class RolledBack(Each, TestCase):
 
     def test_fake(self):
         Note.objects.create(text="first")
-        with wheelcron.django.fake_scheduler() as fake:
+        with wheelcron.django.fake_scheduler(app_jobs=True) as fake:
+            self.assertEqual([entry.id for entry in fake.entries()], ["shop/yearly"])
             wheelcron.django.client().add("@hourly", counts_notes, id="count")
             fake.advance(3600)
         self.assertEqual(Note.objects.last().text, "1")
@@ -73,6 +75,7 @@ def test_each_test_has_an_empty_store_and_the_real_one_is_left_alone(shop, datab
     setting = 'WHEELCRON = {"store": "sqlite:///real.db"}' * (way == "named store")
     shop.configure(setting, apps=["wheelcron.django"], database=database)
     shop.write({"shop/apps.py": APPS, "shop/tests.py": TESTS})
+    shop.write({"shop/jobs/yearly.py": job_source(schedule="@yearly")})
     flags = ["--parallel=2"] * (way == "parallel")
     variables = {"WHEELCRON_STORE": "sqlite:///real.db"}
     assert "Ran 7 tests" in shop.manage("test", *flags, env=variables).stderr

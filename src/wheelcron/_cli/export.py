@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from wheelcron._cli.django_projects import set_up_django
 from wheelcron._cli.files import replacing
 from wheelcron._cli.output import data, note
 from wheelcron._cli.parameters import Folder
@@ -39,6 +40,7 @@ def export(
     exporter = find_exporter(target)
     folder = folder or required_folder()
     with redirect_stdout(sys.stderr):
+        set_up_django()
         project = Project(discover(folder), _as_deployed(folder), values)
         if not project.jobs:
             project.warn(f"{folder} has no jobs, so no triggers are left")

@@ -46,11 +46,13 @@ def scheduler(**settings: "Unpack[Settings]") -> "Scheduler":
 
 
 @contextmanager
-def fake_scheduler(now: datetime | None = None) -> Iterator["FakeScheduler"]:
+def fake_scheduler(
+    now: datetime | None = None, *, app_jobs: bool = False
+) -> Iterator["FakeScheduler"]:
     """For tests: within the block, `client()` gives this `FakeScheduler`.
 
-    It has the project's settings and each app's job files. Its jobs run in this thread, during
-    `advance`, so they see the data of a TestCase.
+    It has the project's settings, and with `app_jobs` each app's job files. Its jobs run in this
+    thread, during `advance`, so they see the data of a TestCase.
     """
     from wheelcron.django._project import DjangoApplication
     from wheelcron.django._setting import scheduler_settings
@@ -60,7 +62,8 @@ def fake_scheduler(now: datetime | None = None) -> Iterator["FakeScheduler"]:
     fake = FakeScheduler(now, **given)
     _fakes.append(fake)
     try:
-        DjangoApplication().load(fake, prune=False)
+        if app_jobs:
+            DjangoApplication().load(fake, prune=False)
         yield fake
     finally:
         _fakes.remove(fake)

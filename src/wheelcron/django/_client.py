@@ -10,6 +10,9 @@ from django.db import connections
 from django.utils.asyncio import async_unsafe
 
 from wheelcron._api.client import Client
+from wheelcron._model.changes import Id
+from wheelcron._model.options import Duration
+from wheelcron._model.records import Run
 from wheelcron._store.caller.connections import ConnectionPool, connections_to
 from wheelcron._store.drivers.address import Address, address_of
 from wheelcron._store.drivers.database import Database
@@ -18,10 +21,33 @@ from wheelcron.django._stores import ProjectStore, project_store
 from wheelcron.django._testing import is_testing, scratch_file
 
 T = TypeVar("T")
-_not_on_the_loop = async_unsafe(
+
+
+@async_unsafe(  # type: ignore[untyped-decorator]
     "wheelcron.django.client() would block the event loop. "
     "Await the calls of wheelcron.AsyncClient(client()), or use sync_to_async."
 )
+def _refuse_event_loop() -> None:
+    """As Django's ORM does."""
+
+
+class ProjectClient(Client):
+    def run_now(self, id: Id) -> str:
+        key = super().run_now(id)
+        if connection := _open_transaction(project_store()):
+            # Django replaces this list as each transaction ends, so it stands for the present one.
+            connection.wheelcron_uncommitted = key, connection.run_on_commit
+        return key
+
+    def wait(self, key: str, timeout: Duration | None = 60) -> Run:
+        if connection := _open_transaction(project_store()):
+            uncommitted, transaction = getattr(connection, "wheelcron_uncommitted", (None, None))
+            if key == uncommitted and transaction is connection.run_on_commit:
+                raise TimeoutError(
+                    f"the run {key!r} cannot start until this transaction commits, so wait outside "
+                    "it. With ATOMIC_REQUESTS, mark the view with transaction.non_atomic_requests"
+                )
+        return super().wait(key, timeout)
 
 
 class ProjectConnections(ConnectionPool):
@@ -39,23 +65,9 @@ class ProjectConnections(ConnectionPool):
         return self._pool_of(project_store()).address
 
     def use(self, work: Callable[[Database], T], *, edits: bool = False) -> T:
-        return _not_on_the_loop(self._use)(work, edits)  # type: ignore[no-any-return]
-
-    @contextmanager
-    def committing(self) -> Iterator[ConnectionPool]:
+        _refuse_event_loop()
         store = project_store()
-        with self._own_connections(store) as pool:
-            yield pool
-
-    def close(self) -> None:
-        if self._own:
-            _, pool = self._own
-            pool.close()
-
-    def _use(self, work: Callable[[Database], T], edits: bool) -> T:
-        store = project_store()
-        connection = connections[store.alias] if store.alias else None
-        if connection and _is_in_transaction(connection):
+        if connection := _open_transaction(store):
             if edits:
                 connection.wheelcron_edited_in = connection.atomic_blocks[:1]
             if connection.vendor == "postgresql":
@@ -64,6 +76,17 @@ class ProjectConnections(ConnectionPool):
                 return _use_attached(connection, self._pool_of(store), work)
         with self._own_connections(store) as pool:
             return pool.use(work, edits=edits)
+
+    @contextmanager
+    def committing(self) -> Iterator[ConnectionPool]:
+        _refuse_event_loop()
+        with self._own_connections(project_store()) as pool:
+            yield pool
+
+    def close(self) -> None:
+        if self._own:
+            _, pool = self._own
+            pool.close()
 
     @contextmanager
     def _own_connections(self, store: ProjectStore) -> Iterator[ConnectionPool]:
@@ -82,10 +105,13 @@ class ProjectConnections(ConnectionPool):
         return pool
 
 
-def _is_in_transaction(connection: Any) -> bool:
-    if connection.in_atomic_block:
-        return True
-    return connection.connection is not None and not connection.autocommit
+def _open_transaction(store: ProjectStore) -> Any:
+    """This thread's connection, if it is in a transaction that the store can join."""
+    if store.alias is None:
+        return None
+    connection = connections[store.alias]
+    is_manual = connection.connection is not None and not connection.autocommit
+    return connection if connection.in_atomic_block or is_manual else None
 
 
 def _has_edited(connection: Any) -> bool:
@@ -112,7 +138,7 @@ def shared_client() -> Client:
 
 @lru_cache
 def _client_of(tz: str | tzinfo, namespace: str) -> Client:
-    return Client(ProjectConnections(namespace), tz=tz, namespace=namespace)
+    return ProjectClient(ProjectConnections(namespace), tz=tz, namespace=namespace)
 
 
 def prepare_store(alias: str) -> None:

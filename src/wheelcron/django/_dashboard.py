@@ -47,7 +47,7 @@ def respond(request: Any, page: str, form_key: str | None, home: str) -> Any:
     response = HttpResponse()
 
     async def receive() -> dict[str, Any]:
-        return {"type": "http.request"}
+        return {"type": "http.request", "body": request.POST.urlencode().encode()}
 
     async def send(message: MutableMapping[str, Any]) -> None:
         response.status_code = message.get("status", response.status_code)

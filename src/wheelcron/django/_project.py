@@ -11,6 +11,7 @@ from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 
 from wheelcron._api.handle import Handle, service_of
+from wheelcron._api.in_worker import is_importing_in_worker
 from wheelcron._folder import JobFile, JobGroup
 from wheelcron._folder.discovery import read_folder, refusal
 from wheelcron._model.errors import FolderError
@@ -35,13 +36,16 @@ class DjangoApplication:
             try:
                 jobs += read_folder(folder, own_parser=has_parser, root=root, under=app.label)
             except FolderError as error:
-                problems += error.problems or [(folder, str(error))]
+                found = error.problems or [(folder, str(error))]
+                problems += [(Path(path), cause) for path, cause in found]
         if problems:
             raise refusal(_project_folder(), problems)
         return sorted(jobs, key=lambda job: job.id)
 
     def load(self, handle: Handle, prune: bool) -> int:
         """Registers the job files, and imports each `jobs.py`. Returns how many files there are."""
+        if is_importing_in_worker():  # such as from `ready()`; the caller has done it
+            return 0
         for app in apps.get_app_configs():
             if module_has_submodule(app.module, "jobs"):
                 import_module(f"{app.name}.jobs")

@@ -1,5 +1,6 @@
 """Where the project's store is."""
 
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,16 +63,21 @@ def _test_store() -> ProjectStore:
 
 def _postgres_url(connection: Any) -> str:
     """With those of its OPTIONS that are libpq's. The rest are Django's or psycopg's."""
-    with needing("postgres"):
-        from psycopg.pq import Conninfo
-
-    known = {option.keyword.decode() for option in Conninfo.get_defaults()}
+    known = _libpq_options()
     given = connection.get_connection_params().items()
     options = {name: value for name, value in given if name in known and value is not None}
     if role := connection.settings_dict["OPTIONS"].get("assume_role"):
         escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
         options["options"] = f"{options.get('options', '')} -c role={escaped}".strip()
     return f"postgresql://?{urlencode(options, quote_via=quote)}"
+
+
+@cache
+def _libpq_options() -> frozenset[str]:
+    with needing("postgres"):
+        from psycopg.pq import Conninfo
+
+    return frozenset(option.keyword.decode() for option in Conninfo.get_defaults())
 
 
 def _sqlite_url(connection: Any) -> str:

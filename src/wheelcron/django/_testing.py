@@ -54,7 +54,12 @@ class ScratchFile:
 @cache
 def _scratch_folder() -> Path:
     folder, owner = mkdtemp(prefix="wheelcron-tests-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a fork, which ends sooner
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)
 
 
