@@ -5,6 +5,7 @@ import signal
 import sys
 
 import pytest
+from hosted import JOBS
 from support.waiting import wait_for
 
 STARTS = "from shop import *\nscheduler.start()\n"
@@ -99,3 +100,12 @@ def test_under_gevent_large_edits_and_a_blocking_run_leave_other_greenlets_free(
     host.sees_runs()
     host.finish()
     assert host.process.returncode == 0
+
+
+def test_a_jobs_module_may_patch_though_jobs_run_on_threads(host):
+    shop = (host.root / "shop.py").read_text().replace("Scheduler(1,", "Scheduler(1, threads=4,")
+    host.write(jobs=PATCHES + JOBS, shop=shop, app=STARTS)
+    gunicorn(host, "--worker-class", "gevent")
+    host.sees_runs()
+    assert set(host.lines("heard")) <= {"ok", "skipped", "missed"}
+    host.finish()

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -21,13 +22,15 @@ scheduler.run()
 def test_a_build_runs_jobs_and_is_launched_once(host):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     (hooks,) = resolve_name(project["entry-points"]["pyinstaller40"]["hook-dirs"])()
+    is_registered = any("wheelcron" in one.value for one in entry_points(group="pyinstaller40"))
     # Reading packages that the build does not need would take most of its time.
     unneeded = ["psycopg", "redis", "setuptools", "numpy", "rich", "pygments"]
     host.write(main=MAIN)
     build = subprocess.run(
         [
             *(sys.executable, "-m", "PyInstaller", "--log-level", "WARN", "main.py"),
-            *("--additional-hooks-dir", hooks, "--paths", Path(wheelcron.__file__).parents[1]),
+            *("--paths", Path(wheelcron.__file__).parents[1]),  # for an editable install
+            *([] if is_registered else ["--additional-hooks-dir", hooks]),
             *(f"--exclude-module={name}" for name in unneeded),
         ],
         cwd=host.root,

@@ -47,7 +47,12 @@ def portable(value: Any, depth: int = 0) -> Any:
     if depth < _DEEPEST:
         deeper = partial(portable, depth=depth + 1)
         if issubclass(kind, dict):
-            return {text_of(key): deeper(item) for key, item in [*value.items()]}
+            return {
+                key if type(key) is str else text_of(key): (
+                    item if type(item) in _SCALARS else portable(item, depth + 1)
+                )
+                for key, item in [*value.items()]
+            }
         if kind is list:
             return [*map(deeper, value)]
         if kind is tuple:

@@ -87,6 +87,9 @@ class Observers:
         self._variables.context_for(around).run(self._handle, around, handle)
 
     def _handle(self, around: Surroundings, handle: Callable[[], None]) -> None:
+        if not around.notes:
+            handle()
+            return
         with ExitStack() as stack:
             if ids := around.notes.get("span"):
                 stack.enter_context(self._spans.as_current(ids))

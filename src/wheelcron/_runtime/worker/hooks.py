@@ -19,6 +19,7 @@ Carried: TypeAlias = dict[str, Any]
 # For each library, our module that has `capture()`, which the caller runs and which may give
 # None, and `set_up(captured)`, which the template runs before `preload=`, in this order.
 _CARRIERS: dict[str, str] = {
+    "gevent.monkey": "wheelcron._runtime.worker.gevent_setup",
     "wheelcron.django": "wheelcron.django._stores",
     "django.conf": "wheelcron._runtime.worker.django_setup",
     "sentry_sdk": "wheelcron._runtime.worker.observers.sentry_events",

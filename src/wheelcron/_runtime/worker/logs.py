@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from wheelcron._jobs.context import find_context, tags_of
+from wheelcron._jobs.context import tags_of
 from wheelcron._jobs.portable import portable
 from wheelcron._runtime.worker.job_threads import shield
 from wheelcron._runtime.worker.outlet import send_to_caller, surroundings
@@ -41,8 +41,8 @@ class Forwarder(logging.Handler):
             if record.exc_info and not record.exc_text:
                 record.exc_text = logging.Formatter().formatException(record.exc_info)
             _, error, _ = record.exc_info or (None, None, None)
-            fields = portable({**tags_of(find_context()), **vars(record), **_message_of(record)})
             around, handled = surroundings(record.levelno, error), self._other_handlers(record.name)
+            fields = portable({**tags_of(around.run), **vars(record), **_message_of(record)})
             if not send_to_caller("logging", around, fields, handled) and logging.lastResort:
                 logging.lastResort.handle(record)
         except Exception:

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable
 from contextvars import copy_context
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from wheelcron._jobs.context import find_context
@@ -32,6 +33,9 @@ class RunLabel(NamedTuple):
     deadline: datetime | None
 
 
+_labelled = attrgetter(*RunLabel._fields)
+
+
 class Surroundings(NamedTuple):
     """What filters, formatters and handlers would have found, had they run in the job."""
 
@@ -51,7 +55,7 @@ def send_to_caller(receiver: str, *arguments: Any) -> bool:
 def label_of_run() -> RunLabel | None:
     if not (context := find_context()):
         return None
-    return RunLabel._make(getattr(context, name) for name in RunLabel._fields)
+    return RunLabel._make(_labelled(context))
 
 
 def surroundings(level: int, error: BaseException | None) -> Surroundings:
