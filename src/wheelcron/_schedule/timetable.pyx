@@ -55,6 +55,15 @@ cdef Rule rule_of(kind, value, str zone_name):
         raise ScheduleError(DAMAGED) from None
 
 
+def rule_in(list parts, str zone_name, zone):
+    """The Rule of parts that are known to be sound, with `zone` in place of the named one."""
+    rules = [
+        RULES[kind](value, zone) if name == zone_name else rule_of(kind, value, name)
+        for kind, value, name in parts
+    ]
+    return rules[0] if len(rules) == 1 else Union(rules)
+
+
 @cython.final
 @cython.no_gc
 cdef class Timetable:
