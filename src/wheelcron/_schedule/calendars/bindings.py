@@ -72,13 +72,8 @@ def next_unaccounted(
     timetable: Timetable, options: Options, since: int, prev: int, anchor: int, due: int
 ) -> int:
     """An entry's `next`, given a `due` that may have been worked out from other days."""
-    if timetable.instant != NEVER:
-        if prev >= since or prev == timetable.instant:
-            return NEVER if prev >= timetable.instant or due == NEVER else timetable.instant
-        if due != NEVER or timetable.instant > since:
-            return timetable.first_due(since, anchor, options.start, options.end)
-    if prev < due <= since:  # as a restore leaves it
-        return due
+    if due == timetable.instant != NEVER or prev < due <= since:
+        return due  # a one-shot, or what a restore brings, may be older than the entry
     return timetable.next_due(max(since, prev), anchor, options.start, options.end)
 
 

@@ -15,5 +15,5 @@ def calendar_clause(options: Options) -> str:
     if options.working_day == 1:
         nearest = "next" if forward else "previous"
         return f", or on the {nearest} open day if that day is closed in {calendar}"
-    way = "from" if forward else "back from"
-    return f", moved to the {ordinal(options.working_day)} open day in {calendar}, counting {way} that day"
+    nth, way = ordinal(options.working_day), "from" if forward else "back from"
+    return f", moved to the {nth} open day in {calendar}, counting {way} that day"
