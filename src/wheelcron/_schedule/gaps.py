@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from wheelcron._model.rows import NEVER
+from wheelcron._model.rows import NEVER, Plain
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import layout
 from wheelcron._schedule.caching import cached_by_size
+from wheelcron._schedule.calendars.bindings import bound
 from wheelcron._schedule.cron.rule import CronRule
 from wheelcron._schedule.packing import unpack
 from wheelcron._schedule.recurrence.pattern import DAILY, Pattern
@@ -38,21 +39,29 @@ _LONGEST_SHORT = 1000  # in bytes. Few answers are kept for longer schedules.
 _ONE_RULE, _SEVERAL_RULES = _Search(400 * _DAY, 50_000), _Search(28 * 366 * _DAY, 1_200_000)
 
 
-def short_gap(packed: bytes, least: int, at: int, start: int | None, end: int | None) -> int | None:
+def short_gap(
+    packed: bytes,
+    least: int,
+    at: int,
+    start: int | None,
+    end: int | None,
+    binding: Plain | None = None,
+) -> int | None:
     """The first gap shorter than `least` ms, for an entry that is added at `at`.
 
     A gap that is short only because the clocks change does not count, or else no daily
     schedule would be a day apart.
     """
     timetable, _, floor, is_steady = _shape_of(packed)
-    if floor >= least:
+    if floor >= least and not binding:
         return None
     anchor = timetable.anchor_for(at, start) if timetable.anchored else 0
     if is_steady and end is None:  # entries can then share the answer
         at -= at % _DAY
         anchor = at if anchor else 0
     search = _search_short if len(packed) <= _LONGEST_SHORT else _search_long
-    return search(packed, least, at if start is None else max(at, start - 1), anchor, end)
+    after = at if start is None else max(at, start - 1)
+    return search(packed, least, after, anchor, end, binding)
 
 
 @cached_by_size(2**22)
@@ -83,8 +92,11 @@ def _least_on_the_clock(rule: CronRule) -> int:
     return min(least, _DAY - spread)
 
 
-def _search(packed: bytes, least: int, after: int, anchor: int, end: int | None) -> int | None:
+def _search(
+    packed: bytes, least: int, after: int, anchor: int, end: int | None, binding: Plain | None
+) -> int | None:
     timetable, part_count, _, _ = _shape_of(packed)
+    timetable = bound(packed, binding) if binding else timetable
     span, effort = _ONE_RULE if part_count == 1 else _SEVERAL_RULES
     following, last = timetable.next_ms, NEVER - 1 if end is None else end
     earlier = following(after, anchor)

@@ -13,6 +13,7 @@ from wheelcron._model.errors import ScheduleError
 from wheelcron._model.quoting import shortened
 from wheelcron._model.rows import Plain
 from wheelcron._model.times import FIRST_MS, LAST_MS, from_us
+from wheelcron._schedule.calendars.rules import binding_of
 from wheelcron._schedule.layout import (
     CRON,
     INSTANTS,
@@ -86,6 +87,11 @@ def pack(schedule: object, tz: str | tzinfo, key: str | None, format_1: bool = F
         return _pack_interval(schedule, tz)
     if isinstance(schedule, Occurrences):
         zone_name(tz)  # the schedule's own zone wins, but a mistake is still reported
+        if binding_of(schedule._timetable):
+            raise ScheduleError(
+                "a schedule that was parsed with a calendar is only a preview: "
+                "give add the text, and the calendar's name as calendar="
+            )
         return schedule._timetable.packed
     if isinstance(schedule, (list, tuple)):
         return _pack_list(schedule, zone_name(tz), key, format_1)

@@ -6,8 +6,14 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING
 
-from wheelcron._model.errors import ScheduleError
+from wheelcron._model.errors import OptionError, ScheduleError
+from wheelcron._model.options import Options, entry_options, options_of
+from wheelcron._model.quoting import quoted
 from wheelcron._schedule import layout
+from wheelcron._schedule.calendars.bindings import binding_at, bound, warn_past_holidays
+from wheelcron._schedule.calendars.calendar import Calendar
+from wheelcron._schedule.calendars.english import calendar_clause
+from wheelcron._schedule.calendars.rules import binding_of
 from wheelcron._schedule.occurrences import Occurrences
 from wheelcron._schedule.packing import is_dateutil_rule, pack, source_of, unpack
 from wheelcron._schedule.zones import load_zone
@@ -28,7 +34,8 @@ class Schedule(Occurrences):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Schedule):
             return NotImplemented
-        return self._timetable.same_times(other._timetable)
+        ours, theirs = self._timetable, other._timetable
+        return ours.same_times(theirs) and binding_of(ours) == binding_of(theirs)
 
     def __hash__(self) -> int:
         _, parts, _, _ = layout.read(self._timetable.packed)
@@ -38,17 +45,56 @@ class Schedule(Occurrences):
         text, zone = source_of(self._timetable.packed)
         return f"<Schedule {text!r} in {zone}>"
 
-    def __reduce__(self) -> tuple[Callable[[bytes], Schedule], tuple[bytes]]:
+    def __reduce__(self) -> tuple[Callable[..., Schedule], tuple[object, ...]]:
         return _from_packed, (self._timetable.packed,)
 
 
+class _Preview(Schedule):
+    """A schedule under a calendar."""
+
+    __slots__ = ("_calendar", "_options")
+    _calendar: Calendar
+    _options: Options
+
+    def next(self, after: datetime) -> datetime | None:
+        return next(iter(self.upcoming(after, 1)), None)
+
+    def upcoming(self, after: datetime, count: int) -> list[datetime]:
+        if times := super().upcoming(after, count):
+            warn_past_holidays(self._calendar.name, self._timetable, times[-1].year)
+        return times
+
+    def describe(self) -> str:
+        return super().describe() + calendar_clause(self._options)
+
+    def __reduce__(self) -> tuple[Callable[..., Schedule], tuple[object, ...]]:
+        return _preview, (self._timetable.packed, self._calendar, self._options)
+
+
 def parse(
-    text: str | Iterable[datetime], tz: str | tzinfo = "UTC", *, key: str | None = None
+    text: str | Iterable[datetime],
+    tz: str | tzinfo = "UTC",
+    *,
+    key: str | None = None,
+    calendar: Calendar | None = None,
+    roll: str = "skip",
+    working_day: int = 1,
 ) -> Schedule:
-    """Reads a schedule's text, or a dateutil rule. `key` settles what each H in it stands for."""
+    """Reads a schedule's text, or a dateutil rule. `key` settles what each H in it stands for.
+
+    With a Calendar, it previews an entry that has these three options. `add` takes no such preview.
+    """
     if not isinstance(text, str) and not is_dateutil_rule(text):
         raise ScheduleError(f"a schedule's text must be a str, not {type(text).__name__}")
-    return _from_packed(pack(text, tz, key))
+    packed = pack(text, tz, key)
+    if calendar is None and (roll, working_day) == ("skip", 1):
+        return _from_packed(packed)
+    if not isinstance(calendar, Calendar):
+        raise OptionError(
+            f"calendar must be a Calendar, such as scheduler.calendar(name), not {quoted(calendar)}"
+        )
+    given = {"calendar": calendar.name, "roll": roll, "working_day": working_day}
+    return _preview(packed, calendar, options_of(entry_options(given)))
 
 
 def rules_of(packed: bytes, anchor: int = 0) -> Rules:
@@ -76,3 +122,11 @@ def describe_packed(packed: bytes) -> str:
 def _from_packed(packed: bytes) -> Schedule:
     _, zone = source_of(packed)
     return Schedule(unpack(packed), load_zone(zone))
+
+
+def _preview(packed: bytes, calendar: Calendar, options: Options) -> Schedule:
+    _, zone = source_of(packed)
+    binding = binding_at(((0, calendar._days),), options, 0)
+    preview = _Preview(bound(packed, binding), load_zone(zone))
+    preview._calendar, preview._options = calendar, options
+    return preview

@@ -20,7 +20,7 @@ from wheelcron._schedule.calendars.texts import row_from, text_of
 from wheelcron._store.drivers.database import Connection, Database
 from wheelcron._store.plans import next_revision
 
-HAS_CALENDAR = "options LIKE '%\"calendar\":%'"  # for a row of `entries`
+HAS_CALENDAR = "replace(options, '\"calendar\":', '') <> options"  # for a row of `entries`
 _MOST_CACHED = 256
 _by_digest: dict[bytes, CalendarRow] = {}
 
@@ -38,6 +38,9 @@ class StoredCalendars:
             self._found[name] = _read(self._main, name)
         return self._found[name]
 
+    def exists(self, name: str) -> bool:
+        return bool((row := self.get(name)) and row.definition)
+
     def versions(self, name: str) -> Versions:
         """For an entry that is stored already."""
         if not (row := self.get(name)):
@@ -46,9 +49,9 @@ class StoredCalendars:
 
     def require(self, name: str) -> Versions:
         """For an entry that is being added."""
-        if not ((row := self.get(name)) and row.definition):
+        if not self.exists(name):
             raise unknown_calendar(name)
-        return row.versions
+        return self.versions(name)
 
     def follow(self, row: StoredRow, options: Options, prev: int, due: int) -> tuple[Plain, int]:
         """An entry's Binding and its next time, as its replica has them or soon will."""

@@ -64,21 +64,29 @@ class CalendarRow(NamedTuple):
 
 
 def checked_definition(
-    holidays: object, weekend: object, closed: object, opened: object, old: Plain | None = None
+    holidays: object,
+    weekend: object,
+    closed: object,
+    opened: object,
+    old: Plain | None = None,
+    *,
+    keeps_dates: bool = False,
 ) -> Definition:
-    """Without the `holidays` package, the dates of the `old` Definition do, if the code is its."""
+    """The public holidays of the `old` Definition do if it has the same code, and either
+    `keeps_dates` is set or the `holidays` package is missing.
+    """
     weekdays = None if weekend is None else _weekdays(weekend)
     shut, worked = _days("closed", closed), _days("open", opened)
     if both := {*shut} & {*worked}:
         raise OptionError(f"{min(both)} is in both closed and open")
     public = None
     if holidays is not None:
-        code = checked_code(holidays)
+        code, known = checked_code(holidays), Definition._make(old).public if old else None
+        public = known if known and known.code == code else None
         try:
-            public = look_up(code)
+            public = public if public and keeps_dates else look_up(code)
         except MissingExtraError:
-            public = Definition._make(old).public if old else None
-            if not public or public.code != code:
+            if not public:
                 raise
     numbers = (tuple(map(day_number, days)) for days in (shut, worked))
     definition = Definition(weekdays, next(numbers), next(numbers), public and tuple(public))
