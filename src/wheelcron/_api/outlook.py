@@ -1,7 +1,7 @@
 """`Entry.describe` and `Entry.upcoming`."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from itertools import islice
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class Outlook(NamedTuple):
 
     def upcoming(self, entry: Entry, count: int) -> list[datetime]:
         count, zone = whole_number("count", count, 0, _MOST_TIMES), zone_of(entry.tz)
-        times = [local_time(from_ms(time), zone) for time in islice(self._times(entry), count)]
+        times = [_with_offset(time, zone) for time in islice(self._times(entry), count)]
         if times and entry.calendar:
             warn_past_holidays(entry.calendar, bound(self.packed, self.binding), times[-1].year)
         return times
@@ -89,3 +89,9 @@ class Outlook(NamedTuple):
 
 def _ms(moment: datetime) -> int:
     return to_us(moment) // 1000
+
+
+def _with_offset(time: int, zone: tzinfo) -> datetime:
+    """A fixed one, since a time that a named zone repeats equals no time of another zone."""
+    local = local_time(from_ms(time), zone)
+    return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
