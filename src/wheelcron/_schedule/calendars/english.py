@@ -1,7 +1,6 @@
 """What a calendar does to a schedule, in English."""
 
 from wheelcron._model.options import Options
-from wheelcron._schedule.english import ordinal
 
 
 def calendar_clause(options: Options) -> str:
@@ -15,5 +14,7 @@ def calendar_clause(options: Options) -> str:
     if options.working_day == 1:
         nearest = "next" if forward else "previous"
         return f", or on the {nearest} open day if that day is closed in {calendar}"
+    from wheelcron._schedule.english import ordinal  # which loads the parser
+
     nth, way = ordinal(options.working_day), "from" if forward else "back from"
     return f", moved to the {nth} open day in {calendar}, counting {way} that day"
