@@ -50,7 +50,9 @@ def test_a_change(figures, scaled, tmp_path, where):
     scheduler.set_calendar("de", holidays="DE-BY", open=near)
     scheduler.add_many(workload.new_entries(rows, calendar="de", roll="forward"))
     with scheduler:
-        scheduler.add(timedelta(milliseconds=10), jobs.tell_time, args=(0,), id="tick", overlap="allow")
+        scheduler.add(
+            timedelta(milliseconds=10), jobs.tell_time, args=(0,), id="tick", overlap="allow"
+        )
         wait_for(lambda: is_loaded(scheduler) and scheduler.stats().ok > 100, "steady firing")
         called, began = datetime.now(UTC), time.perf_counter()
         scheduler.set_calendar("de", holidays="DE-BY", closed=near)
@@ -58,7 +60,9 @@ def test_a_change(figures, scaled, tmp_path, where):
             time.sleep(0.005)
         took, ended = time.perf_counter() - began, datetime.now(UTC)
         wait_for(lambda: scheduler.history("tick", limit=1)[0].scheduled_at > ended, "a later run")
-        ticks = [run for run in scheduler.history("tick", limit=10_000) if run.finished_at >= called]
+        ticks = [
+            run for run in scheduler.history("tick", limit=10_000) if run.finished_at >= called
+        ]
     assert {run.outcome for run in ticks} == {"ok"}
     late = max((run.started_at - run.scheduled_at).total_seconds() for run in ticks)
     figures.ours(f"Changing a calendar of 100,000 entries, {where}", took, "s", at_most=1)

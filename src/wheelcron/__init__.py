@@ -43,11 +43,12 @@ if TYPE_CHECKING:
         Usage,
     )
     from wheelcron._model.steering import Abandon, Retry
-    from wheelcron._schedule import Schedule, parse
+    from wheelcron._schedule import Calendar, Schedule, parse
 
 __all__ = [
     "Abandon",
     "ActiveRun",
+    "Calendar",
     "Client",
     "ConflictError",
     "Entry",
@@ -93,7 +94,7 @@ _MODULES = {
     "_model.outcomes": ["Outcome"],
     "_model.paging": ["Page"],
     "_model.steering": ["Abandon", "Retry"],
-    "_schedule": ["Schedule", "parse"],
+    "_schedule": ["Calendar", "Schedule", "parse"],
 }
 
 if not TYPE_CHECKING:

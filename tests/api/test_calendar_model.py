@@ -56,6 +56,7 @@ class Case:
         self.end = chance.choice([None, max(self.moment(), self.start or self.began)])
         changes = sorted({self.moment() for _ in range(chance.choice([0, 1, 3, 8]))})
         self.versions = [(at, Days(chance, self.first)) for at in (self.began, *changes)]
+        self.shown = {at: max(self.wall_at(at - n * MINUTE) for n in range(61)) for at in changes}
 
     def moment(self):
         return self.began + self.chance.randrange(1, 18 * 48) * 30 * MINUTE
@@ -77,8 +78,7 @@ class Case:
 
     def has_passed(self, day, clock, moment):
         """By the clock on the wall, which may have been put back."""
-        shown = max(self.wall_at(moment - n * MINUTE) for n in range(61))
-        return datetime.combine(day, clock) <= shown
+        return datetime.combine(day, clock) <= self.shown[moment]
 
     def fate(self, day, clock):
         if self.roll == "skip":
@@ -97,7 +97,7 @@ class Case:
         return self.instant(target, clock)
 
     def expected(self):
-        days = (self.first + n * DAY for n in range(-45, 70))
+        days = (self.first + n * DAY for n in range(-25, 45))
         named = (day for day in days if NAMES[day.weekday()] in self.weekdays)
         fates = {self.fate(day, clock) for day in named for clock in self.times} - {None}
         first, last = self.start or self.began, min(self.end or self.until, self.until)

@@ -172,6 +172,7 @@ def test_misfires_backfills_and_forecasts_count_open_days(scheduler):
 
 
 def test_an_edit_of_the_calendar_options_retimes_an_entry(scheduler):
+    scheduler.advance(DAY)
     scheduler.add("0 9 * * SAT", nothing, id="e")
     assert scheduler.update("e", calendar="office", roll="forward").next == jan(11)
     assert scheduler.update("e", roll="backward").next == jan(8)

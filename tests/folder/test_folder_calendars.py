@@ -17,7 +17,9 @@ def source(calendar):
 
 
 def test_a_file_holds_a_calendar_or_names_one(project):
-    project.write({"jobs/a.py": source("Calendar('de', holidays='DE')"), "jobs/b.py": source("'de'")})
+    project.write(
+        {"jobs/a.py": source("Calendar('de', holidays='DE')"), "jobs/b.py": source("'de'")}
+    )
     held, _ = discover("jobs")
     assert (held.next(NOW), held.options["calendar"]) == (LAST_WORKING_DAY, "de")
     assert "previous open day" in held.describe()

@@ -15,7 +15,7 @@ from wheelcron._schedule.calendars import public_holidays
 JOB = "builtins:str"
 DAY = timedelta(days=1)
 TODAY = datetime.now(UTC).date()
-FRIDAY = TODAY + (11 - TODAY.weekday()) * DAY
+FRIDAY = TODAY - (31 + TODAY.weekday()) * DAY  # past, or a replica would suspect its clock
 
 
 def day(number):
@@ -104,7 +104,7 @@ def test_changes_during_downtime_lose_and_double_nothing(world):
     client.set_calendar("c", closed=[day(3), day(5)])  # too late for Monday, and for Tuesday
     go_to(world, at(6, 12))
     world.boot()
-    world.advance(3000)
+    world.advance(10_000)
     assert ran(world, back) == [at(6)]
     assert ran(world, forward) == [at(3)]
     assert ran(world, skip) == [at(3), at(4), at(6)]
@@ -122,8 +122,9 @@ def test_a_run_that_outran_a_change_is_not_repeated(world):
     node.crash()
     go_to(world, at(3))
     world.boot()
-    world.advance(3000)
+    world.advance(10_000)
     assert [second for second, _, _ in world.outcomes(id)] == [5]
+    assert world.nodes[0].engine.table.get(id.encode())
     assert world.client.entry(id).next.date() == day(8)
 
 

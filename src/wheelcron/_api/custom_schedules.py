@@ -173,6 +173,11 @@ class CustomSchedules:
         series = self._by_token.get(self._latest.get(id, 0))
         return series is not None and series.following(time - 1) == time
 
+    def following_of(self, token: int) -> Callable[[int], int] | None:
+        """What gives the time after one."""
+        series = self._by_token.get(token)
+        return series.following if series else None
+
     def all_between(self, after: int, until: int) -> dict[int, bytes]:
         """The occurrences of every custom schedule, by its token."""
         latest = self._latest.copy().items()

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from types import FunctionType
 from typing import Any, TypeVar, Unpack
 
@@ -35,6 +35,7 @@ from wheelcron._model.tenants import (
     throttle_changes,
 )
 from wheelcron._model.times import from_ms, key_of
+from wheelcron._schedule.calendars.calendar import Calendar, calendar_from
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -325,6 +326,41 @@ class Handle:
         """Limits the runs of all the entries that name this throttle. None clears a setting."""
         changes = throttle_changes(settings)
         self._service.execute(operations.set_throttle, encoded_name("throttle", name), changes)
+
+    def set_calendar(
+        self,
+        name: str,
+        *,
+        holidays: str | None = None,
+        weekend: Iterable[str] | None = None,
+        closed: Iterable[date] = (),
+        open: Iterable[date] = (),
+    ) -> None:
+        """Makes a calendar, or replaces it whole. Every entry that uses it moves, from now on.
+
+        `holidays` is a country, subdivision or exchange of the `holidays` package, such as "DE-BY".
+        `weekend` is names of weekdays; by default that country's, or else Saturday and Sunday.
+        `closed` and `open` overrule both. If the calendar has these holidays already, from a later
+        release of the package or while it is not installed here, their dates stay.
+        """
+        service, given = self._service, (holidays, weekend, closed, open)
+        service.calendars.set(encoded_name("calendar", name).decode(), given, service.now())
+        _log.debug("set calendar %r", name)
+
+    def calendar(self, name: str) -> Calendar | None:
+        """A copy of the calendar with this name, if there is one."""
+        name = encoded_name("calendar", name).decode()
+        definition = self._service.calendars.definitions(name).get(name)
+        return calendar_from(name, definition) if definition else None
+
+    def calendars(self) -> list[Calendar]:
+        """Copies of the calendars, in order of name."""
+        return [calendar_from(*each) for each in self._service.calendars.definitions().items()]
+
+    def remove_calendar(self, name: str) -> None:
+        """Removes a calendar. It raises OptionError if there is none, or if an entry uses it."""
+        self._service.calendars.remove(encoded_name("calendar", name).decode())
+        _log.debug("remove calendar %r", name)
 
     def suspend(self, tenant: Id, reason: str | None = None) -> None:
         """Nothing of the tenant starts until `unsuspend`. Suspended time has no occurrences."""

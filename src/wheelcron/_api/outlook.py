@@ -49,7 +49,9 @@ class Outlook(NamedTuple):
             more = [counted(len(skips) - _SKIPS_NAMED, "other")] * (len(skips) > _SKIPS_NAMED)
             text += f"; skipping {listing([*map(words, skips[:_SKIPS_NAMED]), *more])}"
         if entry.paused:
-            text += f"; paused until {words(entry.paused_until)}" if entry.paused_until else "; paused"
+            text += (
+                f"; paused until {words(entry.paused_until)}" if entry.paused_until else "; paused"
+            )
         elif entry.next is None:
             text += "; no run is coming"
         return text

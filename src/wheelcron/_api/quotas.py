@@ -9,6 +9,7 @@ from wheelcron._model.options import options_of
 from wheelcron._model.rows import EntryRow, Message, NewRow, Plain
 from wheelcron._model.tenants import DEFAULTS, QUOTAS, Plan, in_force
 from wheelcron._schedule import unpack
+from wheelcron._schedule.calendars.definitions import CalendarRow, Versions, unknown_calendar
 
 
 class MemoryQuotas:
@@ -47,13 +48,22 @@ class MemoryQuotas:
             if tenant:
                 coming[tenant] = coming.get(tenant, 0) + 1
                 least = self._plan_of(tenant).min_interval
-                if least and (error := interval_error(row, least)) and not self._is_kept(row):
+                if (
+                    least
+                    and (error := interval_error(row, least, self._versions_of))
+                    and not self._is_kept(row)
+                ):
                     raise error
         if doubtful := {name for name, count in coming.items() if self._may_pass(name, count)}:
             coming |= self._count(doubtful, rows())
         for name, count in coming.items():
             if self._knows_all or name in self._ceilings:
                 self._ceilings[name] = self._ceilings.get(name, 0) + count
+
+    def _versions_of(self, name: str) -> Versions:
+        if not (row := self._ask(("calendars", name)).get(name)):
+            raise unknown_calendar(name)
+        return CalendarRow._make(row).versions
 
     def _plan_of(self, tenant: bytes) -> Plan:
         key = tenant if tenant in self._plans else DEFAULTS
@@ -91,6 +101,6 @@ class MemoryQuotas:
             return False
         old = EntryRow._make(found)
         ours, theirs = options_of(row.options), options_of(old.options)
-        return (
-            (old.tenant, theirs.start, theirs.end) == (row.tenant, ours.start, ours.end)
-        ) and unpack(row.schedule).same_times(unpack(old.schedule))
+        return ((old.tenant, theirs.timing) == (row.tenant, ours.timing)) and unpack(
+            row.schedule
+        ).same_times(unpack(old.schedule))

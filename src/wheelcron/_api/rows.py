@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from wheelcron._api.batch import RowBatch
+from wheelcron._api.calendars import CalendarService
 from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._engine.commands import SLICE
 from wheelcron._jobs.arguments import pack_arguments, store_arguments
@@ -20,6 +21,7 @@ from wheelcron._model.quoting import quoted
 from wheelcron._model.records import NewEntry
 from wheelcron._model.rows import NEVER, Plain
 from wheelcron._schedule.caching import cached_by_size
+from wheelcron._schedule.calendars.bindings import bound, warn_of_no_open_day
 from wheelcron._schedule.packing import check_length, is_native, needs_key, pack, unpack
 from wheelcron._schedule.text_cache import TextCache
 from wheelcron._schedule.zones import zone_name
@@ -41,7 +43,13 @@ class Packer(Protocol):
 
 
 class RowMaker:
-    def __init__(self, packer: Packer, settings: dict[str, Any], custom: CustomSchedules) -> None:
+    def __init__(
+        self,
+        packer: Packer,
+        settings: dict[str, Any],
+        custom: CustomSchedules,
+        calendars: CalendarService,
+    ) -> None:
         parser, stored = settings["parser"], settings["store"] is not None
         if parser is not None and not callable(parser):
             raise OptionError(
@@ -52,6 +60,7 @@ class RowMaker:
         self.tz = zone_name(settings["tz"])
         self._custom, self._parser, self._stored = custom, parser, stored
         self.packer, self._spec_of = packer, packer.spec_of
+        self._calendars = calendars
         self._texts = TextCache(self.tz)
         self._coordinated = stored or settings["redis"] is not None
         self._pack_quickly, self._pack_arguments = marshal_of, pack_arguments
@@ -94,7 +103,11 @@ class RowMaker:
         if view.singleton:
             self.check_coordinated()
             self.check_countable(view)
-        if view.end is None and (packed := self._texts.packed(schedule, tz)):
+        if (
+            view.end is None
+            and view.calendar is None
+            and (packed := self._texts.packed(schedule, tz))
+        ):
             return name, owner, packed, spec, options, packed_args, at
         key = None if id is None else name.decode()
         packed, options = self.timed(schedule, tz, name, key, options, at)
@@ -119,10 +132,16 @@ class RowMaker:
             source = schedule
         if type(schedule) is str or is_native(schedule):
             packed = pack(schedule, tz, id)
-            if view.end is not None or (type(schedule) is not datetime and _runs_out(packed)):
+            if checks_end := view.end is not None or (
+                type(schedule) is not datetime and _runs_out(packed)
+            ):
                 self.check_fires(name, source, packed, view, at)
             elif type(schedule) is str and not self._parser and _is_shareable(schedule):
                 self._texts.add(schedule)
+            if view.calendar and not checks_end:
+                self.check_fires(name, source, packed, view, at)
+        elif view.calendar and any(hasattr(item, "next") for item in _listed(schedule)):
+            raise OptionError("calendar= cannot be used with a custom schedule, or with parser=")
         elif not self._stored:
             packed, token = self._custom.open(name, id, schedule, source, tz, view.start, at)
             options = tuple(view._replace(custom=token))
@@ -207,6 +226,13 @@ class RowMaker:
         timetable, start = unpack(packed), options.start
         anchor = timetable.anchor_for(0 if options.singleton and not self._stored else at, start)
         first = timetable.first_due(at, anchor, start, None)
+        if options.calendar:
+            if not (binding := self._calendars.binding_for(options)):
+                return
+            if bound(packed, binding).first_due(at, anchor, start, options.end) != NEVER:
+                return
+            if timetable.first_due(at, anchor, start, options.end) != NEVER:
+                return warn_of_no_open_day(id.decode(), options)
         if first == NEVER and start is None and not (self._stored or options.group):
             raise ScheduleError(f"bad schedule {quoted(source)}: it never fires again")
         # What is added at each boot must not begin to raise on the day that it runs out.

@@ -92,6 +92,8 @@ class Scheduler(Handle):
         self._service.store, self._service.session = self._store, session
         session.answer_job = partial(_answer_job, self._service)
         session.observers.find_entry = self.entry
+        if redis is not None and not (stored or in_worker()):
+            self._service.calendars.share(sent["redis"], settings["namespace"], session)
         if self._store and not in_worker():
             self._store.prepare(settings["retention"])
 
@@ -126,6 +128,7 @@ class Scheduler(Handle):
         """Stops for good. Running jobs finish, and are killed only past `timeout`."""
         seconds = None if timeout is None else duration("timeout", timeout) / 1000
         refuse_in_worker("stop()")
+        self._service.calendars.close()
         if not self._session.stopping:
             _log.debug("stop")
         if wait and isinstance(sys.exception(), KeyboardInterrupt):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from wheelcron._api.backend import Backend, MemoryBackend, Transport
+from wheelcron._api.calendars import CalendarService
 from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._api.rows import Packer, RowMaker
 from wheelcron._api.views import entry_from
@@ -44,7 +45,8 @@ class Service:
         self.backend, self.execute, self.now = backend, backend.execute, now
         self.custom = transport.custom if transport else custom or CustomSchedules(now)
         self.settings = settings
-        self.rows = RowMaker(packer, settings, self.custom)
+        self.calendars = CalendarService(backend, stored=not isinstance(backend, MemoryBackend))
+        self.rows = RowMaker(packer, settings, self.custom, self.calendars)
         self.has_parser = settings["parser"] is not None
         self._timeout: int = settings["timeout"]
         self.transport = transport
@@ -133,7 +135,7 @@ class Service:
         return [id.decode() for id in self.execute(operations.group_ids, group)]
 
     def entry_from(self, row: Plain) -> Entry:
-        return entry_from(row, self._timeout, self.custom.source_of, self.now)
+        return entry_from(row, self._timeout, self.custom, self.now())
 
     def dump(self) -> Iterator[str]:
         from wheelcron._store.caller.transfer import dump

@@ -14,7 +14,6 @@ from wheelcron._model.rows import EntryRow, NewRow, Plain
 from wheelcron._schedule.packing import spelling_of
 from wheelcron._schedule.zones import zone_name
 
-TIMING = ("start", "end")  # the options that bear on an entry's times
 _NOT_OPTIONS = frozenset(("schedule", "tz", "job", "wrappers", "args", "kwargs", "tenant"))
 
 
@@ -83,7 +82,7 @@ def _changed(service: Service, old: NewRow, changes: Mapping[str, Any]) -> NewRo
     # The engine gives up a custom schedule's token along with the options that hold it.
     if "schedule" in changes or "tz" in changes or (before.custom and after != before):
         return _retimed(service, new, changes)
-    if any(getattr(before, name) != getattr(after, name) for name in TIMING):
+    if before.timing != after.timing:
         source, _ = schedule_from(old.schedule, service.custom.source_of)
         rows.check_fires(old.id, source, old.schedule, after, old.at)
     return new

@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from wheelcron._api.custom_schedules import CustomSchedules
+from wheelcron._api.outlook import Outlook
 from wheelcron._jobs.arguments import shown_arguments
 from wheelcron._model.checks import choice
 from wheelcron._model.marks import Marks, Standing
@@ -34,9 +36,7 @@ def schedule_from(packed: bytes, custom: Callable[[int], Any]) -> tuple[Any, str
     return list(source) if type(source) is tuple else source, zone
 
 
-def entry_from(
-    row: Plain, timeout: int, custom: Callable[[int], Any], clock: Callable[[], int]
-) -> Entry:
+def entry_from(row: Plain, timeout: int, custom: CustomSchedules, now: int) -> Entry:
     """From an EntryRow. `timeout` is the scheduler's."""
     (
         due,
@@ -52,12 +52,14 @@ def entry_from(
         version,
         last,
         standing,
+        anchor,
+        binding,
     ) = row
     marked = _UNMARKED
     if standing:
-        due, paused, marked = _standing_from(standing, due, paused, clock())
-    schedule, zone = schedule_from(packed, custom)
-    return Entry(
+        due, paused, marked = _standing_from(standing, due, paused, now)
+    schedule, zone = schedule_from(packed, custom.source_of)
+    entry = Entry(
         id.decode(),
         schedule,
         job,
@@ -74,6 +76,9 @@ def entry_from(
         wrappers,
         *_options_from(options, timeout),
     )
+    following = custom.following_of(options_of(options).custom) if custom.in_use else None
+    object.__setattr__(entry, "_timing", Outlook(packed, options, anchor, binding, now, following))
+    return entry
 
 
 def _last_from(row: Plain | None) -> tuple[Run | None, datetime | None, int]:

@@ -10,6 +10,7 @@ import typer
 
 from wheelcron._cli import (
     backup,
+    calendars,
     check,
     dashboard,
     editing,
@@ -54,6 +55,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "unsuspend": tenants.unsuspend,
     "throttles": tenants.throttles,
     "set-throttle": tenants.set_throttle,
+    "calendars": calendars.calendars,
+    "set-calendar": calendars.set_calendar,
+    "remove-calendar": calendars.remove_calendar,
     "history": history.history,
     "forecast": forecast.forecast,
     "dashboard": dashboard.dashboard,

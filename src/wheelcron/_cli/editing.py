@@ -14,9 +14,10 @@ from wheelcron._cli.parameters import NAMESPACE, Namespace, Store, Zone, moment
 from wheelcron._cli.skipping import zone_of_entry
 from wheelcron._cli.sources import open_client
 from wheelcron._model.errors import OptionError
-from wheelcron._model.options import OPTIONS, Options, shown
+from wheelcron._model.options import OPTIONS, Options, entry_options, options_of, shown
 from wheelcron._model.wording import safe
 from wheelcron._schedule import describe_packed, pack
+from wheelcron._schedule.calendars.english import calendar_clause
 from wheelcron._store.caller.reading import UnreadableEntryError, timed_at
 
 Id = Annotated[str | None, typer.Argument(help="The entry's id.", show_default=False)]
@@ -62,7 +63,8 @@ def add(
     if ignored:
         note("Nothing was added: this entry has already ended. To run it again, remove it first.")
     else:
-        note(f"{verb}: {describe_packed(pack(when, tz, id))}")
+        options = options_of(entry_options({n: given[n] for n in given.keys() & OPTIONS.keys()}))
+        note(f"{verb}: {describe_packed(pack(when, tz, id))}{calendar_clause(options)}")
 
 
 def _timed_at(client: Client, id: str) -> int | None:

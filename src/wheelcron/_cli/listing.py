@@ -23,10 +23,12 @@ from wheelcron._cli.sources import inventory, open_client, source_store
 from wheelcron._folder import JobFile
 from wheelcron._model import operations
 from wheelcron._model.names import encoded_name
+from wheelcron._model.options import options_of
 from wheelcron._model.records import Entry
 from wheelcron._model.rows import EntryRow, Plain
 from wheelcron._model.wording import local_time
 from wheelcron._schedule import describe_packed
+from wheelcron._schedule.calendars.english import calendar_clause
 from wheelcron._schedule.zones import zone_of
 
 _SCREENFUL = 100
@@ -83,7 +85,9 @@ def _cells(row: dict[str, Any], suspended: set[str]) -> tuple[Cell, ...]:
         due = ": ".join(filter(None, (state, row["pause_reason"]))), "yellow"
     elif row["tenant"] in suspended:
         due = "suspended", "yellow"
-    words = row["description"].removesuffix(f" ({row['tz']})")
+    elif "needs_calendar" in row:
+        due = "by its calendar"
+    words = row["description"].replace(f" ({row['tz']})", "")
     return row["id"], row["tenant"] or "", words, row["tz"], due, _last_cell(row)
 
 
@@ -103,14 +107,23 @@ def _job_row(job: JobFile) -> dict[str, Any]:
         "schedule": job.schedule,
         "description": job.describe(),
         "tz": job.tz,
-        "next": job.next(datetime.now(UTC).replace(microsecond=0)),
+        "next": job.next(datetime.now(UTC).replace(microsecond=0)) if _is_known(job) else None,
         "job": job.job,
         "path": job.path,
         "summary": job.summary,
+        **({} if _is_known(job) else {"needs_calendar": job._effective.calendar}),
     }
+
+
+def _is_known(job: JobFile) -> bool:
+    """Whether its file has all that its times depend on."""
+    return bool(job._calendar) or not job._effective.calendar
 
 
 def _entry_row(entry: Entry, stored: Plain) -> dict[str, Any]:
     # The stored rules count, because an older entry's text may read differently today.
     row = {name: getattr(entry, name) for name in _ENTRY_FIELDS}
-    return row | {"description": _described(EntryRow._make(stored).schedule)}
+    view = EntryRow._make(stored)
+    return row | {
+        "description": _described(view.schedule) + calendar_clause(options_of(view.options))
+    }

@@ -1,15 +1,28 @@
 """`next`: a schedule's coming times, and what daylight saving does to them."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from wheelcron._cli.calendars import Closed, Holidays, Open, Weekend, settings_from
 from wheelcron._cli.output import clock_time, data, note, table, to_json
-from wheelcron._cli.parameters import AsJson, Zone, moment, setting
-from wheelcron._model.errors import ScheduleError
+from wheelcron._cli.parameters import (
+    NAMESPACE,
+    AsJson,
+    Namespace,
+    OptionalStore,
+    Zone,
+    moment,
+    setting,
+)
+from wheelcron._cli.sources import open_client
+from wheelcron._model.errors import OptionError, ScheduleError
+from wheelcron._model.options import OPTIONS
 from wheelcron._model.times import to_us
 from wheelcron._schedule import pack
+from wheelcron._schedule.calendars.calendar import Calendar
+from wheelcron._schedule.calendars.definitions import unknown_calendar
 from wheelcron._schedule.occurrences import Occurrences
 from wheelcron._schedule.schedule import parse, rules_of
 from wheelcron._schedule.zones import load_zone, zone_of
@@ -27,6 +40,15 @@ def next_times(
         str | None, typer.Option(help="Start here and not now.", metavar="TIME")
     ] = None,
     id: Annotated[str | None, typer.Option(help="The entry's id, which settles each H.")] = None,
+    calendar: Annotated[str | None, typer.Option(help="A calendar of the store.")] = None,
+    store: OptionalStore = None,
+    namespace: Namespace = NAMESPACE,
+    holidays: Holidays = None,
+    weekend: Weekend = None,
+    closed: Closed = None,
+    open: Open = None,
+    roll: Annotated[str, typer.Option(help=OPTIONS["roll"].help)] = "skip",
+    working_day: Annotated[int, typer.Option(help=OPTIONS["working_day"].help)] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Describe a schedule and show its coming times."""
@@ -43,6 +65,11 @@ def next_times(
     packed = pack(schedule, tz, id)
     tz = rules_of(packed).zone
     start = moment("--after", after, tz) if after else datetime.now(UTC).replace(microsecond=0)
+    days = _calendar(calendar, store, namespace, settings_from(holidays, weekend, closed, open))
+    if not days and (roll, working_day) != ("skip", 1):
+        raise OptionError("--roll needs days to go by: give --calendar, --holidays or --weekend")
+    if days:
+        schedule = parse(expression, tz, key=id, calendar=days, roll=roll, working_day=working_day)
     times = schedule.upcoming(start, count)
     notes = _clock_notes(packed, start, times)
     if as_json:
@@ -63,6 +90,20 @@ def next_times(
         )
     if len(times) < count:
         note("The schedule has no later times.")
+
+
+def _calendar(
+    name: str | None, store: str | None, namespace: str, settings: dict[str, Any]
+) -> Calendar | None:
+    has_settings = settings["weekend"] is not None or any(settings.values())
+    if name is None:
+        return Calendar(settings["holidays"] or "preview", **settings) if has_settings else None
+    if has_settings or not store:
+        raise OptionError("--calendar goes with --store, and with no days of its own")
+    with open_client(store, namespace) as client:
+        if not (found := client.calendar(name)):
+            raise unknown_calendar(name)
+    return found
 
 
 def _clock_notes(packed: bytes, start: datetime, times: list[datetime]) -> list[str | None]:

@@ -83,15 +83,20 @@ cdef bint lies_dormant(Table table, uint32_t index, int64_t now) except -1:
     cdef Policy policy = policy_of(table, entry)
     cdef Timetable timetable = timetable_of(table, entry)
     cdef int64_t after = max(now, entry.prev), dropped
+    if remaining_of(table, index) <= 0:
+        return False
     if versions_of(table, policy) is None:
         return True
     if timetable.next_due_ms(after, entry.anchor, policy.start, policy.end) != NEVER:
-        return False  # something else has ended it
+        return False  # it is paused past its end
     if policy.start > after:
         after = policy.start - 1
     dropped = next_dropped(timetable, after, entry.anchor)
     if dropped == NEVER or dropped > policy.end:
-        return False
+        _, roll, _ = policy.calendar
+        if roll == "skip" or policy.end <= now or timetable.next_ms(after, entry.anchor) == NEVER:
+            return False
+        dropped = policy.end  # what lands past that may yet be rolled to before it
     if table.dormant is None:
         table.dormant = Wheel()
     (<Wheel>table.dormant).insert(index, dropped)

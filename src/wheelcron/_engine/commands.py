@@ -53,7 +53,11 @@ class Commands:
             "definition": lambda id: replacing.definition(engine.table, id),
             "count_entries": self._count_entries,
             "entries": lambda *query: listing.entries(engine.table, *query),
-            "anchor": engine.table.anchor_of,
+            "set_calendar": lambda *given: self._sweep(engine.calendars.define, *given),
+            "install_calendar": lambda *given: self._sweep(engine.calendars.install, *given),
+            "sweep": lambda: self._sweep(engine.calendars.advance, SLICE),
+            "remove_calendar": engine.calendars.remove,
+            "calendars": engine.calendars.rows,
             "search": lambda *query: surveys.search(engine.table, *query),
             "forecast": lambda *query: surveys.forecast(engine.table, *query),
             "group_ids": lambda group: listing.ids(engine.table, None, group),
@@ -96,6 +100,8 @@ class Commands:
         """The records written since the last call. Also sends on what the engine has to say."""
         while self.engine.clock_steps:
             self._emit(("note", logging.WARNING, _describe_step(self.engine.clock_steps.pop(0))))
+        for text in self.engine.calendars.warnings():
+            self._emit(("note", logging.WARNING, text))
         if self.engine.refill_requests:
             self._emit(("refill", self.engine.refill_requests[:]))
             self.engine.refill_requests.clear()
@@ -137,6 +143,12 @@ class Commands:
         if tenant is None:
             return [self.engine.table.count]
         return self.handlers["entry_counts"]([tenant])
+
+    def _sweep(self, step: Callable[..., object], *arguments: object) -> None:
+        """No later message overtakes the change of a calendar."""
+        step(*arguments)
+        if self.engine.calendars.sweep_from:
+            self.inbox.appendleft(("sweep",))
 
     def _cancel(self, id: bytes, due: int, nonce: int, reason: str, _at: int) -> bool:
         return cancel(self.engine, id, due, nonce, reason.encode())

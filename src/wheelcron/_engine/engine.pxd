@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from wheelcron._engine.allowances cimport Allowances
+from wheelcron._engine.calendar_changes cimport Calendars
 from wheelcron._engine.ledger cimport Ledger
 from wheelcron._engine.persistence.part cimport Persistence
 from wheelcron._engine.ready cimport ReadyQueue
@@ -16,6 +17,7 @@ cdef class Engine:
     cdef readonly Ledger ledger
     cdef readonly Runs runs
     cdef readonly Tenants tenants
+    cdef readonly Calendars calendars
     cdef readonly Allowances gates
     cdef Timers timers
     cdef Persistence persistence  # None with no store

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Self, final
 
 from wheelcron._engine.allowances import Allowances
+from wheelcron._engine.calendar_changes import Calendars
 from wheelcron._engine.ledger import Ledger
 from wheelcron._engine.persistence.part import Persistence
 from wheelcron._engine.ready import ReadyQueue
@@ -16,6 +17,7 @@ class Engine:
     ready: ReadyQueue
     ledger: Ledger
     tenants: Tenants
+    calendars: Calendars
     gates: Allowances
     pause_requests: list[tuple[bytes, int, str]]
     recall: bool

@@ -12,6 +12,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
+from wheelcron._engine.calendars cimport bind, for_walk, unbind
 from wheelcron._engine.clock_steps cimport LEAST_CORRECTION, second_of
 from wheelcron._engine.ledger cimport NOT_LOADED
 from wheelcron._engine.marks cimport end_of_pause, is_paused, mark_pause, mark_resume, set_marks
@@ -108,6 +109,7 @@ cdef class Engine:
         self.ready = ReadyQueue(self.table, tenant_limit)
         self.runs = Runs(self.table, self.ready, self.ledger)
         self.timers = Timers(self.runs)
+        self.calendars = Calendars(self.timers)
         self.tenants, self.gates = Tenants(self.timers), Allowances(self.ready)
         self.pause_requests = []
         self.refill_requests, self.clock_steps = self.runs.refill_requests, []
@@ -146,6 +148,8 @@ cdef class Engine:
     def advance(self, Py_ssize_t budget):
         """Fires what is due, with about the effort of `budget` entries. Returns how many."""
         self.tenants.advance(budget)
+        if self.persistence is None or not self.persistence.saving.sweep_from:
+            self.calendars.advance(budget)
         if self.persistence is not None:
             return self.persistence.advance(budget)
         cdef uint32_t index
@@ -157,7 +161,7 @@ cdef class Engine:
     def next_wake(self):
         """The wall time by which `advance` should be called, or None."""
         wake = self.timers.next_wake() if self.persistence is None else self.persistence.next_wake()
-        wake = min(wake, self.tenants.next_wake())
+        wake = min(wake, self.tenants.next_wake(), self.calendars.next_wake())
         return None if wake == NEVER else wake
 
     def start(self):
@@ -290,6 +294,7 @@ cdef class Engine:
             old, policy = policy_of(self.table, entry), Policy(row[NEW_OPTIONS])
             same = timetable.same_times(timetable_of(self.table, entry))
             same &= (old.start, old.end, old.custom) == (policy.start, policy.end, policy.custom)
+            same &= old.calendar == policy.calendar
             if own_start != NO_TIME:
                 same &= own_start == entry.anchor
             elif timetable.anchored and policy.start == NO_TIME:
@@ -304,6 +309,8 @@ cdef class Engine:
         self.table.timetables.release(entry.timetable)
         entry.timetable = held
         self.set_work(index, row[NEW_TENANT], row[NEW_JOB], row[NEW_OPTIONS], row[NEW_ARGUMENTS])
+        if same and policy.calendar is not None:
+            bind(self.table, index)
         cdef Py_ssize_t effort = effort_of(self.table, index) + entry.run_count // 4
         if is_new and (self.runs.counts.ended or self.runs.counts.ended_earlier):
             self.runs.counts.begin(index)
@@ -321,6 +328,9 @@ cdef class Engine:
                 entry.anchor = own_start
             elif policy.singleton and policy.start == NO_TIME:
                 entry.anchor = 0  # so that replicas agree
+            if policy.calendar is not None and bind(self.table, index):
+                timetable = timetable_of(self.table, entry)
+                effort += 2 + timetable.cost // 10
             due = timetable.first_due_ms(max(at, entry.prev), entry.anchor, policy.start, NEVER)
             if due == entry.prev:  # a one-shot that has run
                 due = NEVER
@@ -421,6 +431,8 @@ cdef class Engine:
             self.table.note_edit(index)
             entry.flags &= ~PAUSED
             entry.since = at
+            if policy_of(self.table, entry).calendar is not None:
+                bind(self.table, index)
             self.table.pause_reasons.pop(index, None)
             self.timers.arm(index, self.first_after(index, at))
             self.runs.tidy(index)
@@ -441,6 +453,8 @@ cdef class Engine:
         cdef Policy policy = policy_of(self.table, entry)
         cdef Walk walk = Walk()
         walk.timetable = timetable_of(self.table, entry) if timetable is None else timetable
+        if policy.calendar is not None:
+            walk.timetable = for_walk(self.table, index, walk.timetable, BACKFILL, after)
         walk.anchor, walk.until = entry.anchor, min(until, policy.end)
         first = walk.timetable.next_due_ms(after, walk.anchor, policy.start, walk.until)
         if first != NEVER:
@@ -496,7 +510,10 @@ cdef class Engine:
         cdef Run* waiting
         if tenant_at(table, old_tenant).flags & HAS_SPANS and entry.next <= self.runs.now:
             if table.tenants.find(tenant) != old_tenant:  # its suspended time is not made up
+                if policy_of(table, entry).calendar is not None:
+                    bind(table, index)
                 self.timers.settle(index, self.runs.now)
+                unbind(table, index)  # the caller binds it by its new options
         if old_policy and old_policy != policy and policy_of(table, entry).custom:
             self.refill_requests.append((policy_of(table, entry).custom, NEVER))
         table.jobs.release(entry.job)

@@ -1,19 +1,29 @@
 """The rules of `max_entries` and `min_interval`, which memory and the stores both uphold."""
 
+from collections.abc import Callable
+
 from wheelcron._model.errors import QuotaError
 from wheelcron._model.options import options_of
-from wheelcron._model.rows import Plain
+from wheelcron._model.rows import NEVER, Plain
 from wheelcron._model.wording import counted
+from wheelcron._schedule.calendars.bindings import binding_at
+from wheelcron._schedule.calendars.definitions import Versions
 from wheelcron._schedule.gaps import short_gap
 
 _UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000}
 
 
-def interval_error(row: Plain, least: int) -> QuotaError | None:
+def interval_error(
+    row: Plain, least: int, versions_of: Callable[[str], Versions]
+) -> QuotaError | None:
     """What to raise for a NewRow whose occurrences are under `least` ms apart."""
     id, tenant, packed, _, plain_options, _, at = row
     options = options_of(plain_options)
-    if (gap := short_gap(packed, least, at, options.start, options.end)) is None:
+    gap = short_gap(packed, least, at, options.start, options.end)
+    if gap is None and options.calendar and options.roll != "skip":  # a roll may bring two closer
+        binding = binding_at(versions_of(options.calendar), options, NEVER)
+        gap = short_gap(packed, least, at, options.start, options.end, binding)
+    if gap is None:
         return None
     message = (
         f"Your plan needs at least {_in_words(least)} between runs, "

@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
+from wheelcron._engine.calendars cimport lies_dormant
 from wheelcron._engine.counts cimport count_between
 from wheelcron._engine.ledger cimport ABANDONED, CANCELLED, ERROR, NOT_LOADED, SKIPPED, SNOOZED
 from wheelcron._engine.ledger cimport Record
@@ -397,6 +398,9 @@ cdef class Runs:
                 return 0
             if is_watched(self.table, owner) and owner in self.table.waiting_out:
                 return 0
+            if policy_of(self.table, entry).calendar is not None:
+                if lies_dormant(self.table, owner, self.now):
+                    return 0
             if policy_of(self.table, entry).max_runs:
                 self.counts.note_end(owner)
             entry.flags |= REMOVED

@@ -195,6 +195,7 @@ cdef class Policy:
     cdef int64_t grace, backoff, jitter, start, end, custom
     cdef int retries, priority, max_runs, pause_after
     cdef bytes throttle  # or None
+    cdef tuple calendar  # its name, `roll` and `working_day`; or None
     cdef str group
     cdef Overlap overlap
     cdef Misfire misfire
@@ -216,6 +217,8 @@ cdef class Table:
     cdef dict marks, spent  # by entry: see marks.pyx and counts.pyx
     cdef bytearray markings  # a Marking in two bits for each entry, only as long as it need be
     cdef set waiting_out  # entries with no `next`, whose timer is for the end of their pause
+    cdef dict calendars  # CalendarRows, by name
+    cdef object dormant  # None, or a Wheel: see `lies_dormant` in calendars.pyx
     cdef int64_t steady  # as in Runs
 
     cdef uint32_t find(self, bytes id) noexcept

@@ -1,6 +1,7 @@
 """The entry table: entries, their tenants and their unfinished runs, as C structs."""
 
 from array import array
+from functools import partial
 from itertools import count
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -16,12 +17,18 @@ from wheelcron._schedule.recurrence.sharing cimport with_start
 from wheelcron._engine.course import Course
 from wheelcron._model.marks import NO_MARKS, Marks
 from wheelcron._model.options import MISFIRE, OVERLAP, Options, options_of
+from wheelcron._schedule.calendars.rules import binding_of, timetable_with
 
 cdef object serials = count(1)
 
 # A tenant with more entries than this is found by a scan of all, which can go in slices.
 cdef enum:
     LONGEST_WALK = 50_000
+
+
+def timetable_for(unpack, key):
+    """A key is a packed schedule; or, for an entry with a calendar, that and a Binding."""
+    return timetable_with(*key) if type(key) is tuple else unpack(key)
 
 
 cdef inline int64_t next_of(Table table, Entry* entry) noexcept:
@@ -74,6 +81,8 @@ cdef class Policy:
         self.singleton, self.isolated = options.singleton, options.isolated
         self.priority, self.pause_after = options.priority, options.pause_after or 0
         self.max_runs = options.max_runs or 0
+        if options.calendar:
+            self.calendar = options.calendar, options.roll, options.working_day
         self.throttle = options.throttle.encode() if options.throttle else None
         self.group, self.custom = options.group, options.custom
         self.keep_result = options.keep_result
@@ -91,7 +100,8 @@ cdef class Table:
         self.pause_reasons, self.last_runs = {}, LastRuns()
         self.edit_counts, self.orders = array("I"), []
         self.marks, self.spent, self.markings, self.waiting_out = {}, {}, bytearray(), set()
-        self.timetables = Shared(unpack)
+        self.calendars = {}
+        self.timetables = Shared(partial(timetable_for, unpack))
         self.jobs = Shared(Job)
         self.policies = Shared(Policy)
 
@@ -105,11 +115,6 @@ cdef class Table:
     def course(self, bytes id):
         cdef uint32_t index = self.find(id)
         return course_of(self, index) if index else None
-
-    def anchor_of(self, bytes id):
-        """Where an entry's intervals count from."""
-        cdef uint32_t index = self.find(id)
-        return entry_at(self, index).anchor if index else 0
 
     def places(self, bytes tenant=None):
         """Places for `scan`, among which are all the entries, or all of a tenant's."""
@@ -248,6 +253,8 @@ cdef class Table:
             1 + (self.edit_counts[index] if index < len(self.edit_counts) else 0),
             self.last_runs.describe(index, id, tenant),
             standing_of(self, index),
+            entry.anchor,
+            policy_of(self, entry).calendar and binding_of(timetable_of(self, entry)),
         )
 
     def __dealloc__(self):

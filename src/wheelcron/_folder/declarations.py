@@ -13,7 +13,8 @@ from wheelcron._folder.job_file import JobFile
 from wheelcron._jobs.naming import JobPacker
 from wheelcron._model.errors import WheelcronError
 from wheelcron._model.names import encoded_name
-from wheelcron._model.options import OPTION_NAMES, entry_options, options_of, shown
+from wheelcron._model.options import OPTION_NAMES, OPTIONS, entry_options, options_of, shown
+from wheelcron._schedule.calendars.calendar import Calendar
 from wheelcron._schedule.packing import is_native, pack, pack_instants, source_of
 from wheelcron._schedule.zones import zone_name
 
@@ -56,7 +57,10 @@ def read_job(id: str, path: Path, module: ModuleType, own_parser: bool) -> JobFi
     if (tenant := given.get("tenant")) is not None:
         checked(encoded_name, "tenant", tenant)
     options = {name: given[name] for name in OPTION_NAMES if name in given}
-    sound = [checked(entry_options, {name: value}) for name, value in options.items()]
+    calendar = options.get("calendar") if isinstance(options.get("calendar"), Calendar) else None
+    if calendar:
+        options["calendar"] = calendar.name
+    sound = [checked(_check_option, name, value) for name, value in options.items()]
     if all(sound):
         checked(entry_options, options)
     checked(JobPacker().refer_to_wrappers, options.get("wrappers", ()))
@@ -74,7 +78,15 @@ def read_job(id: str, path: Path, module: ModuleType, own_parser: bool) -> JobFi
         tenant=None if tenant is None else encoded_name("tenant", tenant).decode(),
         options=MappingProxyType(dict(_in_usual_form(options))),
         _packed=packed,
+        _calendar=calendar,
     )
+
+
+def _check_option(name: str, value: object) -> bool:
+    """By itself, so that each faulty one is named."""
+    if name in OPTIONS and (value is not None or OPTIONS[name].default is not None):
+        OPTIONS[name].kind.check(name, value)
+    return True
 
 
 def _is_setting(name: str, value: object) -> bool:

@@ -22,8 +22,10 @@ from wheelcron._model.errors import (
     WheelcronError,
 )
 from wheelcron._model.records import Entry
+from wheelcron._model.rows import NEVER
 from wheelcron._model.times import from_ms
-from wheelcron._schedule import unpack
+from wheelcron._schedule.calendars.bindings import binding_at, bound
+from wheelcron._schedule.calendars.definitions import unknown_calendar
 
 if TYPE_CHECKING:
     from wheelcron._api.handle import Handle
@@ -101,7 +103,8 @@ class JobGroup:
 
     def _add(self, jobs: builtins.list[JobFile], shown: Path) -> None:
         service, now = self._service, self._service.now()
-        past = {job for job in jobs if unpack(job._packed).instant < now}
+        self._set_calendars(jobs, shown)
+        past = {job for job in jobs if self._instant_of(job) < now}
         if not service.stored:  # a claim, like a store, tells whether an earlier boot ran it
             past = {job for job in past if not job._effective.singleton}
         for job in past:  # these are added one by one, when it is too late to change nothing
@@ -121,6 +124,28 @@ class JobGroup:
             raise
         for job in past:
             self._add_past(job, now)
+
+    def _set_calendars(self, jobs: builtins.list[JobFile], shown: Path) -> None:
+        """Those that the files hold. One that a file only names must be set already."""
+        own = {job._calendar.name: job._calendar for job in jobs if job._calendar}
+        problems = []
+        for job in jobs:
+            name, path = job._effective.calendar, shown / f"{job.id}.py"
+            if job._calendar and job._calendar != own[job._calendar.name]:
+                problems.append((path, f"another file has other days for the calendar {name!r}"))
+            elif name and name not in own and not self._service.calendars.definitions(name):
+                problems.append((path, str(unknown_calendar(name))))
+        if problems:
+            raise refusal(shown, problems)
+        for name, calendar in own.items():
+            self._service.calendars.define(name, calendar._definition, self._service.now())
+
+    def _instant_of(self, job: JobFile) -> int:
+        """When it is due, if it is a one-shot."""
+        if not (name := job._effective.calendar):
+            return bound(job._packed, None).instant
+        binding = binding_at(self._service.calendars.versions(name), job._effective, NEVER)
+        return bound(job._packed, binding).instant
 
     def _add_past(self, job: JobFile, now: int) -> None:
         """A one-shot whose time has gone must neither run at each boot nor hold up other jobs."""

@@ -11,7 +11,11 @@ from wheelcron._model.options import Options, entry_options, options_of
 from wheelcron._model.records import NewEntry
 from wheelcron._model.rows import NEVER
 from wheelcron._model.times import from_ms
-from wheelcron._schedule import describe_packed, is_native, pack, unpack
+from wheelcron._schedule import describe_packed, is_native, pack
+from wheelcron._schedule.calendars.bindings import binding_at, bound
+from wheelcron._schedule.calendars.calendar import Calendar
+from wheelcron._schedule.calendars.english import calendar_clause
+from wheelcron._schedule.timetable import Timetable
 from wheelcron._schedule.zones import zone_of
 
 
@@ -28,6 +32,7 @@ class JobFile:
     tenant: str | None
     options: Mapping[str, Any]
     _packed: bytes = field(repr=False)
+    _calendar: Calendar | None = field(default=None, repr=False)  # unless the file only names it
 
     def __hash__(self) -> int:
         return hash((self.id, self.path))
@@ -37,6 +42,11 @@ class JobFile:
         """Every option, with the defaults of those that the file does not set."""
         return options_of(entry_options(self.options))
 
+    def _timetable(self, packed: bytes | None = None) -> Timetable:
+        """Of its schedule, or of a part of that, under the file's own calendar if it has one."""
+        binding = self._calendar and binding_at(((0, self._calendar._days),), self._effective, 0)
+        return bound(packed or self._packed, binding)
+
     def _new_entry(self, at: datetime | None = None, **options: Any) -> NewEntry:
         """The job as its file has it; or, with `at`, one run of it with only these options."""
         when, options = (at, options) if at else (self.schedule, dict(self.options))
@@ -44,10 +54,13 @@ class JobFile:
 
     def describe(self) -> str:
         """The schedule in English."""
-        return describe_packed(self._packed)
+        return describe_packed(self._packed) + calendar_clause(self._effective)
 
     def next(self, after: datetime) -> datetime | None:
-        """The first occurrence later than `after`, in UTC, within `start` and `end`."""
+        """The first occurrence later than `after`, in UTC, within `start` and `end`.
+
+        It follows a Calendar that the file holds, but cannot know one that the file only names.
+        """
         at, options = instant("after", after), self._effective
         start, end = options.start, options.end
         found = NEVER
@@ -56,7 +69,7 @@ class JobFile:
                 since = after if start is None else max(after, from_ms(start - 1))
                 item = item.next(since.astimezone(zone_of(self.tz)))
             if item:
-                timetable = unpack(pack(item, self.tz, self.id))
+                timetable = self._timetable(pack(item, self.tz, self.id))
                 # A singleton's interval counts from the epoch, so that replicas agree.
                 anchor = timetable.anchor_for(0 if options.singleton else at, start)
                 found = min(found, timetable.next_due(at, anchor, start, end))

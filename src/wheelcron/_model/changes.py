@@ -43,5 +43,8 @@ class EntryChanges(TypedDict, total=False):
     priority: int | None
     throttle: str | None
     pause_after: int | None
+    calendar: str | None
+    roll: str | None
+    working_day: int | None
     max_runs: int | None
     keep_result: bool | None

@@ -110,8 +110,6 @@ def ended_runs(added: list[Plain], dropped: list[Plain]) -> list[Plain]:
 
 @_declared()
 def stats() -> dict[str, Any]: ...
-@_declared()
-def anchor(id: bytes) -> int: ...
 @_declared(join=_only_item)
 def forecast(window: Plain, custom_times: dict[int, bytes]) -> Plain: ...
 @_declared(join=_only_item)
@@ -138,6 +136,18 @@ def tenants(names: list[bytes]) -> list[Plain]: ...
 @_declared()
 def tenant_states(names: list[bytes]) -> list[Plain]:
     """Only the `state` of each TenantRow, for which no replica need be asked."""
+
+
+@_declared(writes=True)
+def set_calendar(name: str, definition: Plain, at: int) -> None: ...
+@_declared(writes=True)
+def remove_calendar(name: str) -> tuple[int, bytes]:
+    """How many entries use it, and the id of one. It is removed only if that is none."""
+
+
+@_declared()
+def calendars(name: str | None) -> dict[str, Plain]:
+    """The CalendarRows by name: all, or that one."""
 
 
 WRITES = frozenset(name for name, operation in OPERATIONS.items() if operation.writes)

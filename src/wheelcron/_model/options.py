@@ -49,6 +49,7 @@ RUN_COUNT = between(1, 1_000_000)
 OVERLAP = one_of("skip", "allow", "queue", "replace")
 MISFIRE = one_of("once", "all", "skip")
 DELIVERY = one_of("at_least_once", "at_most_once")
+ROLL = one_of("skip", "forward", "backward")
 
 
 class Options(NamedTuple):
@@ -72,9 +73,17 @@ class Options(NamedTuple):
     pause_after: Annotated[int | None, STREAK, "Failed occurrences in a row that pause it."] = None
     keep_result: Annotated[bool, FLAG, "What the job returns is kept, as JSON."] = False
     max_runs: Annotated[int | None, RUN_COUNT, "How many scheduled occurrences run in all."] = None
+    calendar: Annotated[str | None, NAME, "The calendar whose open days it runs on."] = None
+    roll: Annotated[str, ROLL, "What becomes of an occurrence on a closed day."] = "skip"
+    working_day: Annotated[int, between(1, 100), "Which open day a roll goes to."] = 1
     # Users set neither of these.
     group: str = ""  # of a jobs folder
     custom: int = 0  # the token of a custom schedule, which is never stored
+
+    @property
+    def timing(self) -> tuple[object, ...]:
+        """Those that bear on an entry's times."""
+        return self.start, self.end, self.calendar, self.roll, self.working_day
 
 
 class EntryOptions(TypedDict, total=False):
@@ -99,6 +108,9 @@ class EntryOptions(TypedDict, total=False):
     pause_after: int | None
     keep_result: bool
     max_runs: int | None
+    calendar: str | None
+    roll: str
+    working_day: int
 
 
 class Option(NamedTuple):
@@ -156,6 +168,10 @@ def _checked(group: str, values: Mapping[str, object]) -> Plain:
     options = Options(**inner, group=group)
     if options.start is not None and options.end is not None and options.start > options.end:
         raise OptionError("end must not be earlier than start")
+    if options.roll != "skip" and options.calendar is None:
+        raise OptionError("roll needs calendar=, to say which days are closed")
+    if options.working_day != 1 and options.roll == "skip":
+        raise OptionError("working_day needs roll='forward' or 'backward', to say which way")
     return tuple(options)
 
 

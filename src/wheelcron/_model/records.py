@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 from wheelcron._model.new_entry import NewEntry as NewEntry
 from wheelcron._model.outcomes import Outcome
+from wheelcron._model.timing import Timed
 
 
 class CustomSchedule(Protocol):
@@ -16,7 +17,7 @@ When: TypeAlias = str | timedelta | datetime | CustomSchedule
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Timed):
     """A job on a schedule. The job and wrappers are names, and durations are seconds."""
 
     id: str
@@ -57,6 +58,9 @@ class Entry:
     pause_after: int | None
     keep_result: bool
     max_runs: int | None
+    calendar: str | None
+    roll: str
+    working_day: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,6 +52,8 @@ class EntryRow(NamedTuple):
     version: int
     last: Plain | None  # a LastRow, once it has run
     standing: Plain | None = None  # a Standing, if it has marks or `max_runs`
+    anchor: int = 0  # where its intervals count from
+    binding: Plain | None = None  # a Binding, if it has a calendar
 
 
 class DispatchedRun(NamedTuple):

@@ -7,8 +7,10 @@ from functools import partial
 from hashlib import sha256
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.marks import read_marks
 from wheelcron._model.options import Options
 from wheelcron._model.rows import NEVER, Plain, StoredRow
+from wheelcron._model.times import now_ms
 from wheelcron._schedule.calendars.bindings import bound, entry_binding, next_unaccounted
 from wheelcron._schedule.calendars.definitions import (
     CalendarRow,
@@ -23,6 +25,10 @@ from wheelcron._store.plans import next_revision
 HAS_CALENDAR = "replace(options, '\"calendar\":', '') <> options"  # for a row of `entries`
 _MOST_CACHED = 256
 _by_digest: dict[bytes, CalendarRow] = {}
+
+
+class UnreadableCalendarError(StoreError):
+    """Its row is there, and setting it again mends it."""
 
 
 class StoredCalendars:
@@ -53,15 +59,26 @@ class StoredCalendars:
             raise unknown_calendar(name)
         return self.versions(name)
 
-    def follow(self, row: StoredRow, options: Options, prev: int, due: int) -> tuple[Plain, int]:
+    def follow(
+        self, row: StoredRow, options: Options, prev: int, due: int
+    ) -> tuple[Plain | None, int]:
         """An entry's Binding and its next time, as its replica has them or soon will."""
-        assert options.calendar
+        if not options.calendar:
+            return None, due
         versions, timetable_of = self.versions(options.calendar), partial(bound, row.schedule)
         binding = entry_binding(versions, options, row.since, prev, row.anchor, timetable_of)
         if row.paused:
             return binding, NEVER
         timetable = timetable_of(binding)
-        return binding, next_unaccounted(timetable, options, row.since, prev, row.anchor, due)
+        found = next_unaccounted(timetable, options, row.since, prev, row.anchor, due)
+        marks, floor = read_marks(row.marks), found
+        if marks.is_timed_at(row.since):
+            floor = marks.paused_until
+        if found < (now := now_ms()) <= due != NEVER:  # as when a suspension has been passed over
+            floor = max(floor, now)
+        if found < floor:
+            found = timetable.next_due(floor - 1, row.anchor, options.start, options.end)
+        return binding, found
 
 
 def rows(database: Database, name: str | None) -> dict[str, Plain]:
@@ -70,6 +87,16 @@ def rows(database: Database, name: str | None) -> dict[str, Plain]:
     names = [name] if name else [n.decode() for (n,) in main.query("SELECT name FROM @calendars")]
     found = ((each, _read(main, each)) for each in names)
     return {each: tuple(row) for each, row in found if row and row.definition}
+
+
+def times_of_changes(database: Database) -> list[int] | None:
+    """None if the store has no calendar."""
+    names, times = database.main.query("SELECT name FROM @calendars"), []
+    for (name,) in names:
+        with suppress(UnreadableCalendarError):
+            _, *later = StoredCalendars(database.main).versions(name.decode())
+            times += [since for since, _ in later]
+    return times if names else None
 
 
 def define(database: Database, name: str, definition: Plain, at: int) -> None:
@@ -94,7 +121,7 @@ def remove(database: Database, name: str) -> tuple[int, bytes]:
 def change(database: Database, name: str, new_row: Callable[[Plain | None], Plain | None]) -> None:
     main, old = database.main, None
     main.execute("UPDATE @revision SET number = number WHERE id = 0")  # writers take turns
-    with suppress(StoreError):  # setting it again is how it is mended
+    with suppress(UnreadableCalendarError):  # setting it again is how it is mended
         old = _read(main, name)
     if (new := new_row(old)) and new != old:
         text = text_of(new)
@@ -107,7 +134,9 @@ def read_text(name: bytes, text: bytes) -> Plain:
         return row_from(text)
     except ValueError as error:
         shown = name.decode(errors="replace")
-        raise StoreError(f"the calendar {shown!r} cannot be read: {error}; set it again") from None
+        raise UnreadableCalendarError(
+            f"the calendar {shown!r} cannot be read: {error}; set it again"
+        ) from None
 
 
 def _read(main: Connection, name: str) -> CalendarRow | None:

@@ -3,15 +3,16 @@
 from wheelcron._engine.course import Course
 from wheelcron._engine.persistence.journal import count_in
 from wheelcron._model.marks import read_marks
-from wheelcron._model.rows import NEVER, StoredRow
+from wheelcron._model.rows import NEVER, Plain, StoredRow
+from wheelcron._schedule.calendars.bindings import bound
 from wheelcron._store.rows import read_options, timetable_of
 
 
-def course_of(row: StoredRow, due: int, runs: bytes | None) -> Course:
+def course_of(row: StoredRow, due: int, runs: bytes | None, binding: Plain | None) -> Course:
     """`runs` is from its progress, even if that is older than the row: a count outlasts edits."""
     marks, (series, spent) = read_marks(row.marks), count_in(runs or b"")
     return Course(
-        timetable_of(row.schedule),
+        bound(row.schedule, binding) if binding else timetable_of(row.schedule),
         row.anchor,
         read_options(row.options),
         NEVER if row.paused else due,

@@ -36,7 +36,7 @@ def change_states(
 ) -> None:
     """Inside a transaction. Each tenant's function takes its state, and gives the new one."""
     main = database.main
-    revision = _next_revision(database)
+    revision = next_revision(database)
     before = states_of(main, changes, strict=False)
     rows, quotas = [], 0
     for name, change in changes.items():
@@ -53,7 +53,7 @@ def change_states(
 
 def change_throttle(database: Database, name: bytes, changes: Mapping[str, Any]) -> None:
     """Inside a transaction."""
-    main, revision, throttle = database.main, _next_revision(database), Throttle()
+    main, revision, throttle = database.main, next_revision(database), Throttle()
     for (text,) in main.query("SELECT settings FROM @throttles WHERE name = ?", name.decode()):
         try:
             throttle = throttle_from(name, text)
@@ -109,7 +109,7 @@ def throttle_from(name: bytes, text: bytes) -> Throttle:
         raise _unreadable("throttle", name, error) from error
 
 
-def _next_revision(database: Database) -> int:
+def next_revision(database: Database) -> int:
     main = database.main
     main.execute("UPDATE @revision SET number = number + 1 WHERE id = 0")
     [(number,)] = main.query("SELECT number FROM @revision WHERE id = 0")

@@ -111,6 +111,9 @@ STEPS = [
                 name {name} NOT NULL PRIMARY KEY, revision BIGINT NOT NULL,
                 settings TEXT NOT NULL)""",
             "CREATE INDEX #throttles_by_revision ON @throttles (revision)",
+            """CREATE TABLE @calendars (
+                name {name} NOT NULL PRIMARY KEY, revision BIGINT NOT NULL, digest TEXT NOT NULL,
+                dates TEXT NOT NULL)""",
             """CREATE TABLE @quota_turns (
                 tenant {name} NOT NULL PRIMARY KEY, taken SMALLINT NOT NULL) {keyed}""",
             """CREATE TABLE @tenant_usage (
@@ -182,6 +185,7 @@ COLUMNS = {
     "returns": "shard:int2 run:text",
     "tenants": "name:text revision:int8 plan:text spans:text reason:text suspended:int2",
     "throttles": "name:text revision:int8 settings:text",
+    "calendars": "name:text revision:int8 digest:text dates:text",
     "quota_turns": "tenant:text taken:int2",
     # The outcomes are in the order of their codes.
     "tenant_usage": "tenant:text worker_time:int8 ok:int8 error:int8 timeout:int8 crashed:int8"

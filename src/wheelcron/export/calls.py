@@ -3,6 +3,7 @@
 from wheelcron._folder.job_file import JobFile
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import pack, unpack
+from wheelcron._schedule.calendars.bindings import warn_past_holidays
 from wheelcron._schedule.schedule import rules_of
 from wheelcron.export.calendar import DAY_MS, MINUTE_MS
 from wheelcron.export.triggers import anchor_of, utc_triggers
@@ -30,7 +31,9 @@ def fired_at(expression: str, now: int, *, within_hour: bool = False) -> int | N
 
 def is_due(job: JobFile, at: int) -> bool:
     options = job._effective
-    return unpack(job._packed).next_due(at - 1, anchor_of(job), options.start, options.end) == at
+    if job._calendar:
+        warn_past_holidays(job._calendar.name, job._timetable(), from_ms(at).year)
+    return job._timetable().next_due(at - 1, anchor_of(job), options.start, options.end) == at
 
 
 def is_exported(job: JobFile, at: int) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from wheelcron._folder.job_file import JobFile
 from wheelcron._model.errors import ExportError
 from wheelcron._schedule import unpack
+from wheelcron._schedule.calendars.bindings import running_out
 from wheelcron.export.triggers import Trigger, utc_triggers
 
 
@@ -56,6 +57,8 @@ class Project:
             self.refuse(str(error), job)
             return []
         warn_of_anchor(self, job)
+        if job._calendar and (last := job._calendar.known_until) and last.year <= self._year + 1:
+            self.warn(running_out(job._calendar.name, last.year), job)
         if job._effective.misfire != "once":
             self.warn("misfire has no effect: a late call runs, and a lost one is lost", job)
         return triggers

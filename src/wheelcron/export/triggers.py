@@ -12,8 +12,9 @@ from itertools import groupby
 
 from wheelcron._folder.job_file import JobFile
 from wheelcron._model.errors import ExportError
+from wheelcron._model.rows import NEVER
 from wheelcron._model.times import from_ms
-from wheelcron._schedule import is_native
+from wheelcron._schedule import is_native, pack
 from wheelcron._schedule.cron.rule import CronRule
 from wheelcron._schedule.kinds import Rules
 from wheelcron._schedule.schedule import rules_of
@@ -27,6 +28,10 @@ from wheelcron.export.calendar import (
     times_between,
 )
 
+NAMED_CALENDAR = (
+    "its calendar is only a name, and the platform runs no scheduler that knows the days; "
+    "give them in the job's file, as calendar = wheelcron.Calendar(...)"
+)
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _MONTH_LENGTHS = (0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
@@ -58,11 +63,18 @@ def utc_triggers(job: JobFile, year: int) -> list[Trigger]:
     """Follows the zone's rules from the start of `year`. Raises ExportError if none can do."""
     rules = job_rules(job)
     dates_at: defaultdict[int, Dates] = defaultdict(Dates)
+    shifts = {0}
+    if job._effective.roll != "skip":  # an occurrence may then land on any day
+        rules.crons = [daily for cron in rules.crons for daily in _daily(cron)]
+        moved = (job._timetable(pack(moment, job.tz, None)).instant for moment in rules.instants)
+        rules.instants = [from_ms(at) for at in moved if at != NEVER]
+        offsets = clocks_of(job.tz, year).offsets
+        shifts = {one - other for one in offsets for other in offsets}
     for cron in rules.crons:
         for time, dates in _in_utc(cron, year):
             dates_at[time] = dates_at[time].union(dates)
     for time in interval_times(job, rules):
-        dates_at[time] = EVERY_DATE
+        dates_at.update(((time + shift) % DAY_MINUTES, EVERY_DATE) for shift in shifts)
     for moment in rules.instants:
         dates_at[_time_of(moment)] = dates_at[_time_of(moment)].union(Dates.of(moment))
     return grouped(dates_at.items())
@@ -72,6 +84,8 @@ def job_rules(job: JobFile) -> Rules:
     """Raises ExportError unless they fall on whole minutes."""
     if not is_native(job.schedule):
         raise ExportError("its schedule is an object of your own, whose times no platform can know")
+    if job._effective.calendar and not job._calendar:
+        raise ExportError(NAMED_CALENDAR)
     rules = rules_of(job._packed, anchor_of(job))
     if any(rule.seconds != {0} for rule in rules.crons) or any(
         moment.second or moment.microsecond for moment in rules.instants
@@ -119,6 +133,11 @@ def grouped(dates_at: Iterable[tuple[int, Dates]]) -> list[Trigger]:
             key=len,
         )
     )
+
+
+def _daily(cron: CronRule) -> list[CronRule]:
+    minutes, hours = (",".join(map(str, sorted(field))) for field in (cron.minutes, cron.hours))
+    return rules_of(pack(f"{minutes} {hours} * * *", cron.zone, None)).crons
 
 
 def _in_utc(cron: CronRule, year: int) -> Iterator[tuple[int, Dates]]:

@@ -38,6 +38,8 @@ class Zoned(NamedTuple):
 
 def zoned_triggers(project: Project, job: JobFile) -> list[Zoned]:
     """Triggers that fire at the job's occurrences and at no other time, or else ExportError."""
+    if job._effective.calendar:
+        raise ExportError("it has a calendar, whose closed days cron cannot leave out or move from")
     rules = job_rules(job)
     start = job.options.get("start")
     if job.options.get("end") or (start and start > datetime.now(UTC)):

@@ -25,12 +25,12 @@ from wheelcron._model.settings import checked_namespace
 from wheelcron._model.times import LAST_MS, from_ms, key_of, now_ms
 from wheelcron._redis.address import checked_url
 from wheelcron._redis.registry import Registry
-from wheelcron._schedule import unpack
 from wheelcron.export.calls import CLOCK_SKEW_MS
-from wheelcron.export.triggers import anchor_of
+from wheelcron.export.triggers import NAMED_CALENDAR, anchor_of
 
 _log = logging.getLogger("wheelcron")
-_NOT_PASSED_ON = ("misfire", "start", "end")  # the endpoint has judged that the call is due
+# The endpoint has judged that the call is due.
+_NOT_PASSED_ON = ("misfire", "start", "end", "calendar", "roll", "working_day")
 _REMEMBERED = 1500  # a day of minutes, after which a call is refused as too late
 _POLL_SECONDS = 0.05
 
@@ -73,6 +73,10 @@ class OccurrenceRunner:
     def check(self, jobs: Iterable[JobFile]) -> None:
         """Raises whatever a run would, such as for a singleton with no Redis."""
         jobs = [*map(_uncounted, jobs)]
+        jobs = [*jobs]
+        for job in jobs:
+            if job._effective.calendar and not job._calendar:
+                raise OptionError(f"{job.id}: {NAMED_CALENDAR}")
         scheduler = self._new_scheduler()
         try:
             service_of(scheduler).add_group([entry_for(job, now_ms()) for job in jobs], "jobs")
@@ -177,6 +181,6 @@ def entry_for(job: JobFile, at: int) -> NewEntry:
     """As a one-shot, it has the key and the claim that a replica's run of it would have."""
     options = {name: value for name, value in job.options.items() if name not in _NOT_PASSED_ON}
     # The engine keeps jitter short of `end`, which here stands for the job's next occurrence too.
-    following = unpack(job._packed).next_ms(at, anchor_of(job))
+    following = job._timetable().next_ms(at, anchor_of(job))
     end = min(following, job._effective.end or LAST_MS)
     return job._new_entry(from_ms(at), **options, end=from_ms(max(at, end)))

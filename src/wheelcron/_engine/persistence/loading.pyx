@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 cimport cython
 
+from wheelcron._engine.calendars cimport bind, due_by_calendar, for_walk
 from wheelcron._engine.clock_steps cimport LEAST_CORRECTION
 from wheelcron._engine.engine cimport Engine
 from wheelcron._engine.marks cimport series_of, set_marks, skips_of
@@ -26,6 +27,7 @@ from wheelcron._engine.timers cimport Timers
 from wheelcron._model.rows cimport *
 from wheelcron._schedule.recurrence.sharing cimport without_start
 
+from wheelcron._engine.calendars import NO_CALENDAR
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.persistence.journal import count_in
 from wheelcron._model.marks import NO_MARKS, read_marks
@@ -250,6 +252,8 @@ cdef class Loading:
             set_marks(self.table, index, tuple(marks))
             if is_new:
                 self.runs.counts.begin(index)
+        if policy_of(self.table, entry).calendar is not None and not bind(self.table, index):
+            unknown = unknown or NO_CALENDAR
         if unknown:
             self.engine.set_aside(index, unknown)
         elif self.runs.aside and self.runs.aside.pop(index, None) is not None:
@@ -294,6 +298,10 @@ cdef class Loading:
     cdef int _resume_at(self, uint32_t index, int64_t due) except -1:
         cdef Entry* entry = entry_at(self.table, index)
         cdef int64_t fired_until = self.fired_until[entry.shard]
+        cdef int64_t stored_due = due
+        if policy_of(self.table, entry).calendar is not None and not entry.flags & PAUSED:
+            if (due := due_by_calendar(self.table, index, due)) != stored_due:
+                self.runs.touch(index)
         entry.flags &= ~(BEHIND | HELD_UP)
         if self.runs.now - LONGEST_HAND_OVER <= fired_until and fired_until - STALL <= due:
             entry.flags |= HELD_UP
@@ -333,6 +341,9 @@ cdef class Loading:
             run.flags |= COUNTED | (UNBEGUN if saved.flags & SAVED_UNBEGUN else 0)
         if read.walk is not None:
             self.runs.walks[index] = read.walk
+            if policy_of(self.table, entry_at(self.table, owner)).calendar is not None:
+                timetable = read.walk.timetable
+                read.walk.timetable = for_walk(self.table, owner, timetable, run.kind, run.at)
         if read.abort_reason:
             run.flags |= WITHDRAWN | ABORTED
             self.runs.abort_reasons[index] = read.abort_reason

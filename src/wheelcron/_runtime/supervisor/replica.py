@@ -361,6 +361,9 @@ class Replica(Coordinator, ToSupervisor):
             self._engine.tenants.set_throttle(name, throttle)
         self._allotments.note_revision(revision)
 
+    def on_calendar(self, name: str, row: Plain) -> None:
+        self._engine.calendars.install(name, row)
+
     def on_limits_change(self, revisions: list[tuple[GateKey, int]]) -> None:
         self._allotments.note_changes(revisions)
 

@@ -77,6 +77,14 @@ def next_unaccounted(
     return timetable.next_due(max(since, prev), anchor, options.start, options.end)
 
 
+def warn_of_no_open_day(id: str, options: Options) -> None:
+    logging.getLogger("wheelcron").warning(
+        "entry %r has no occurrence on an open day of the calendar %r, so it will not run "
+        "unless that changes",
+        *(id, options.calendar),
+    )
+
+
 def warn_past_holidays(name: str, timetable: Timetable, year: int) -> None:
     """For a preview that reaches this year."""
     if binding := binding_of(timetable):

@@ -22,7 +22,7 @@ WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _FULL_NAMES = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _USUAL_WEEKEND = (0, 6)
 _YEARS = range(1970, 2200)
-_MOST_DATES = 20_000
+MOST_DATES = 20_000
 _MOST_VERSIONS = 32  # time before the oldest that is kept goes by that one
 
 # Each is in force after a time, and has packed days. The oldest comes first.
@@ -109,7 +109,9 @@ def changed(old: Plain | None, given: Plain, at: int) -> Plain:
         return tuple(definition), ((0, days),)
     *earlier, (since, last_days) = versions
     if days != last_days:
-        versions = (*earlier, (at, days)) if at == since else (*versions, (max(at, since + 1), days))
+        versions = (
+            (*earlier, (at, days)) if at == since else (*versions, (max(at, since + 1), days))
+        )
     return tuple(definition), versions[-_MOST_VERSIONS:]
 
 
@@ -128,8 +130,8 @@ def calendar_in_use(name: str, count: int, example: bytes) -> OptionError:
 def _listed(name: str, given: object, example: str) -> list[object]:
     if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
         raise OptionError(f"{name} must be a list, such as {example}, not {quoted(given)}")
-    if len(items := [*islice(given, _MOST_DATES + 1)]) > _MOST_DATES:
-        raise OptionError(f"{name} may have {_MOST_DATES:,} items at most")
+    if len(items := [*islice(given, MOST_DATES + 1)]) > MOST_DATES:
+        raise OptionError(f"{name} may have {MOST_DATES:,} items at most")
     return items
 
 

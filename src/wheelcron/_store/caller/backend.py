@@ -8,7 +8,7 @@ from wheelcron._engine.measures import summed
 from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
-from wheelcron._store import plans
+from wheelcron._store import calendars, plans
 from wheelcron._store.caller import history, reading, replacing, runs, skips, surveys, tenants
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
@@ -24,7 +24,7 @@ READS: dict[str, Callable[..., Any]] = {
     "entries": reading.entries,
     "group_ids": reading.group_ids,
     "history": history.history,
-    "anchor": surveys.anchor,
+    "calendars": calendars.rows,
     "search": surveys.search,
     "throttles": plans.throttles,
     "tenant_names": tenants.names,
@@ -46,6 +46,8 @@ EDITS: dict[str, Callable[..., Any]] = {
     "set_plan": lambda editor, name, new: editor.change_tenant(name, TenantState.with_plan, new),
     "suspend": lambda editor, name, *why: editor.change_tenant(name, TenantState.suspended, *why),
     "unsuspend": lambda editor, name, at: editor.change_tenant(name, TenantState.unsuspended, at),
+    "set_calendar": lambda editor, *given: calendars.define(editor.database, *given),
+    "remove_calendar": lambda editor, name: calendars.remove(editor.database, name),
     "set_throttle": lambda editor, *given: plans.change_throttle(editor.database, *given),
 }
 
@@ -75,6 +77,8 @@ class StoreBackend:
             result = self._tenants(*cast(Any, arguments))
         elif name == "cancel":
             result = self._cancel(*cast(Any, arguments))
+        elif name == "remove_calendar":
+            result = self.edit(lambda editor: EDITS[name](editor, *arguments))
         elif not operation.writes:
             result = self.read(lambda database: READS[name](database, *arguments))
         elif name == "replace" or not operation.answers or self._exists(*arguments):

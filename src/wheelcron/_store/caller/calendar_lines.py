@@ -9,7 +9,12 @@ from wheelcron._model.names import encoded_name
 from wheelcron._model.quoting import quoted
 from wheelcron._model.rows import Plain
 from wheelcron._schedule.calendars.calendar import calendar_from
-from wheelcron._schedule.calendars.definitions import CalendarRow, changed, checked_definition
+from wheelcron._schedule.calendars.definitions import (
+    CalendarRow,
+    Definition,
+    changed,
+    checked_definition,
+)
 from wheelcron._schedule.calendars.texts import fields_of, row_from
 from wheelcron._store import calendars
 from wheelcron._store.drivers.database import Database
@@ -27,7 +32,9 @@ def dump(database: Database) -> Iterator[str]:
                 "kind": "calendar",
                 "name": name,
                 "holidays": calendar.holidays,
-                "weekend": calendar.weekend,
+                "weekend": None
+                if Definition._make(definition).weekend is None
+                else calendar.weekend,
                 "closed": [*map(str, calendar.closed)],
                 "open": [*map(str, calendar.open)],
                 "compiled": fields_of(row),

@@ -16,6 +16,7 @@ from wheelcron._model.times import from_ms
 from wheelcron._schedule.format_1 import carried_anchor
 from wheelcron._store.bulk import new_values
 from wheelcron._store.caller import marking
+from wheelcron._store.caller.calendar_dues import CalendarDues
 from wheelcron._store.caller.reading import recent_progress, recently_ended
 from wheelcron._store.caller.tenant_quotas import QuotaCheck
 from wheelcron._store.changes import Changes
@@ -42,6 +43,7 @@ class Editor:
         self.db = database.main
         self.changes = Changes(database)
         self.quotas = QuotaCheck(database)
+        self.calendars = CalendarDues(database.main)
         self.database = database
         self._horizon: int | None = None
 
@@ -117,7 +119,7 @@ class Editor:
         else:
             rows = [row for row, ended in found if marking.is_paused(row, at) and not ended]
             resumed = [_due_from(marking.with_resume(row, at), at, "resumed") for row in rows]
-            self._rewrite([*zip(rows, resumed, strict=True)])
+            self._rewrite([*zip(rows, map(self.calendars.resumed, resumed), strict=True)])
         change, *arguments = (action, at) if action == "remove" else ("put",)
         for row in rows:
             self.changes.add(change, row.id, row, *arguments)
@@ -174,6 +176,7 @@ class Editor:
             existing = self._of_ended_entries(existing, found, if_exists)
         self._horizon = None
         if new := new_values(rows, timetable_of, _columns_of, self._refuse_forgotten):
+            self.calendars.correct_new(new)
             if not self.db.insert_new("entries", new):
                 return False
             self.changes.add_new(new)
@@ -274,7 +277,7 @@ class Editor:
         elif not same_timing:
             self.quotas.note_retimed(row, old)
         self.changes.add("put", row.id, old)
-        return new
+        return self.calendars.replaced(new, old)
 
     def _has_ended(self, row: StoredRow) -> bool:
         """As readers see it. The journal is read first, since a fold may empty it meanwhile."""
@@ -361,7 +364,7 @@ def _carried_anchor(row: NewRow, old: StoredRow, at: int) -> int | None:
     """The anchor that keeps `next`, if the only change is from days of real time to local days."""
     try:
         ours, theirs = options_of(row.options), read_options(old.options)
-        if (ours.start, ours.end) != (theirs.start, theirs.end):
+        if ours.timing != theirs.timing:
             return None
         after = at if ours.start is None else max(at, ours.start - 1)
         return carried_anchor(old.schedule, row.schedule, old.anchor, after)
@@ -384,13 +387,13 @@ def _has_timing_of(row: NewRow, old: StoredRow) -> bool:
         old.job.decode()
         if _tenant_of(old) != old.tenant or not old.arguments.startswith(b"{"):
             return False
-        same_bounds = (ours.start, ours.end) == (theirs.start, theirs.end)
+        same_bounds = ours.timing == theirs.timing
         if same_bounds and row.schedule == old.schedule:
             return True
         new, stored = timetable_of(row.schedule), timetable_of(old.schedule)
     except _UNREADABLE:
         return False
-    if new.instant == stored.instant != NEVER:
+    if new.instant == stored.instant != NEVER and not (ours.calendar or theirs.calendar):
         due = new.first_due(0, 0, ours.start, ours.end)
         return due == stored.first_due(0, 0, theirs.start, theirs.end)
     return same_bounds and new.same_times(stored)

@@ -14,12 +14,14 @@ from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron._model.errors import StoreError
 from wheelcron._model.marks import Standing
+from wheelcron._model.options import options_of
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.rows import NEVER, NO_TIME, EntryRow, Plain, Progress, RunRow, StoredRow
 from wheelcron._store import journal, last_runs
+from wheelcron._store.calendars import StoredCalendars, UnreadableCalendarError
 from wheelcron._store.courses import course_of
 from wheelcron._store.drivers.database import Database
-from wheelcron._store.rows import ROW, getter, timetable_of, work_of
+from wheelcron._store.rows import ROW, getter, read_options, timetable_of, work_of
 from wheelcron._store.schema import ORPHAN_SHARD, columns_of
 
 _SPARE_ENTRIES = 200
@@ -34,7 +36,14 @@ _COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev,
 _COLUMNS += f"{_COUNT}, {_ROW}"
 _COLUMNS += "".join(f", p.{name}" for name in last_runs.COLUMNS)
 _RECENCY = getter(RunRow, "finished", "at", "attempt")
-_DAMAGE = (ValueError, TypeError, KeyError, AttributeError, ArithmeticError)
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    AttributeError,
+    ArithmeticError,
+    UnreadableCalendarError,
+)
 _warn = partial(logging.getLogger("wheelcron").warning, "%s")
 
 
@@ -77,14 +86,14 @@ def select_entries(
     on_damage: Callable[[str], None] = _warn,
 ) -> list[EntryRow]:
     """The entries of JOINED that `where` picks, with their `recent` progress."""
-    found = []
+    found, calendars = [], StoredCalendars(database.main)
     sql = f"SELECT {_COLUMNS} FROM {JOINED} WHERE {where}"
     for *selected, run, success, failures in database.main.query(sql, *parameters):
         suspended, reason, version, since, due, prev, ended, runs, *columns = selected
         row = StoredRow._make(columns)
         try:
             if entry := entry_row(
-                row, recent.get(row.id) or (since, due, prev, ended, runs), version
+                row, recent.get(row.id) or (since, due, prev, ended, runs), version, calendars
             ):
                 stored, news = (run, success, failures), recent.news.get(row.id)
                 if last := last_runs.last_row(row.id, row.tenant, stored, news):
@@ -100,7 +109,9 @@ def select_entries(
     return found
 
 
-def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
+def entry_row(
+    row: StoredRow, progress: Plain, version: int, calendars: StoredCalendars
+) -> EntryRow | None:
     """None for an entry that has ended, whose row stays so that adding it again repeats nothing."""
     since, due, prev, ended, runs = progress
     if not since or since != row.since:
@@ -111,15 +122,18 @@ def entry_row(row: StoredRow, progress: Plain, version: int) -> EntryRow | None:
     timetable_of(row.schedule), load_arguments(row.arguments), row.id.decode(), row.tenant.decode()
     if unknown or not (row.paused or -NEVER < due <= NEVER):
         raise ValueError(unknown or "its next time is damaged")
-    standing = course_of(row, due, runs).standing() if row.marks else None
+    binding, prev = None, prev if since else NO_TIME
+    if (view := options_of(options)).calendar:
+        binding, due = calendars.follow(row, view, prev, due)
+    standing = course_of(row, due, runs, binding).standing() if row.marks else None
     if standing and Standing._make(standing).remaining == 0:
         if ended:  # it was added again, and its owner has yet to see that it has no run left
             return None
         due = NEVER
     return EntryRow(
         NEVER if row.paused else due, row.id, row.tenant, row.schedule, (job, wrappers), options,
-        row.arguments, prev if since and prev != NO_TIME else None, bool(row.paused), "",
-        version, None, standing,
+        row.arguments, None if prev == NO_TIME else prev, bool(row.paused), "",
+        version, None, standing, row.anchor, binding,
     )  # fmt: skip
 
 
@@ -128,13 +142,17 @@ def select_courses(
 ) -> Iterator[Course]:
     """As `select_entries`. With None, it reads the whole journal. Damaged entries are left out."""
     recent = _read_journal(database, "TRUE") if recent is None else recent
+    calendars = StoredCalendars(database.main)
     sql = f"SELECT p.since, p.due, p.prev, p.ended, {_COUNT}, {_ROW} FROM {JOINED} WHERE {where}"
     for since, due, prev, ended, runs, *columns in database.main.query(sql, *parameters):
         row = StoredRow._make(columns)
         state = Progress._make(recent.get(row.id) or (since, due, prev, ended, runs))
         if not (state.ended and state.since == row.since):
             with suppress(*_DAMAGE):
-                yield course_of(row, state.due if state.since == row.since else row.due, state.runs)
+                due = state.due if state.since == row.since else row.due
+                prev = state.prev if state.since else NO_TIME
+                binding, due = calendars.follow(row, read_options(row.options), prev, due)
+                yield course_of(row, due, state.runs, binding)
 
 
 def entry(database: Database, id: bytes) -> EntryRow | None:

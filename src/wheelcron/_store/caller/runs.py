@@ -15,7 +15,7 @@ from wheelcron._engine.persistence.orphans import take_return
 from wheelcron._model.rows import ActiveRow, Plain, Progress
 from wheelcron._model.wording import counted
 from wheelcron._schedule import unpack
-from wheelcron._store import roll_call
+from wheelcron._store import calendars, roll_call
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.changes import read_items
 from wheelcron._store.drivers.database import Connection, Database
@@ -45,6 +45,9 @@ def has_unfinished(database: Database, id: bytes, at: int, nonce: int, now: int)
     edits = still_to_apply(rewind(items, rows), rows, progress)
     engine = Engine(unpack)
     engine.set_time(now, 0)
+    with suppress(calendars.UnreadableCalendarError):
+        for name, calendar in calendars.rows(database, None).items():
+            engine.calendars.install(name, calendar)
     loading = Loading(engine, work_of)
     with suppress(*_DAMAGE):
         if id in progress and id not in rows and not Progress._make(progress[id]).since:

@@ -11,7 +11,14 @@ from wheelcron._engine.surveys import ForecastRow, Found, Window, conclude
 from wheelcron._model.marks import read_marks
 from wheelcron._model.options import MISFIRE
 from wheelcron._model.rows import NEVER
+from wheelcron._schedule.calendars.bindings import binding_at, bound
 from wheelcron._schedule.recurrence.sharing import shared_form
+from wheelcron._store.calendars import (
+    HAS_CALENDAR,
+    StoredCalendars,
+    UnreadableCalendarError,
+    times_of_changes,
+)
 from wheelcron._store.caller.reading import (
     IS_LIVE,
     JOINED,
@@ -28,8 +35,8 @@ _FIRST_STRETCH, _LONGEST_STRETCH = 1000, 16_000
 # Only an interval cares for its anchor, so the other entries fall into few groups.
 _TIMING = ("anchor * anchored", "options", "schedule", "marks")
 # An instant that has passed stays stored for the retention.
-_IS_COMING = "paused = 0 AND {due} < ? AND ({due} >= ? OR one_shot = 0)"
-_IS_COMING += " AND tenant NOT IN (SELECT name FROM @tenants WHERE suspended = 1)"
+_IS_NEAR = "{due} < ? AND ({due} >= ? OR one_shot = 0)"
+_IS_ACTIVE = "paused = 0 AND tenant NOT IN (SELECT name FROM @tenants WHERE suspended = 1)"
 
 
 def search(
@@ -60,11 +67,6 @@ def search(
     recent = recent_progress(database, *ids)
     names = main.listed([id.decode() for id in ids])
     return select_entries(database, recent, f"e.id {main.is_listed} ORDER BY e.id", names), onward
-
-
-def anchor(database: Database, id: bytes) -> int:
-    rows = database.main.query("SELECT anchor FROM @entries WHERE id = ?", id.decode())
-    return next((int(anchor) for (anchor,) in rows), 0)
 
 
 def replicas(database: Database) -> list[dict[str, Any]]:
@@ -100,12 +102,17 @@ def forecast(database: Database, window: Window) -> ForecastRow:
     start, now, end, _ = window
     floor = max(start, now)
     census = Census(*window, 1_000_000)
-    groups = database.main.count_alike("entries", _TIMING, _IS_COMING.format(due="due"), end, floor)
-    has_counts = False
-    for anchor, options_text, packed, marks_text, weight in groups:
-        with suppress(ValueError, TypeError, OverflowError):  # no replica runs a damaged entry
+    changes, calendars = times_of_changes(database), StoredCalendars(database.main)
+    columns, where = (*_TIMING, _since_as_it_matters(changes)), _is_coming("due", changes)
+    groups, has_counts = database.main.count_alike("entries", columns, where, end, floor), False
+    for anchor, options_text, packed, marks_text, since, weight in groups:
+        # No replica runs a damaged entry.
+        with suppress(ValueError, TypeError, OverflowError, UnreadableCalendarError):
             packed, anchor = shared_form(packed, int(anchor))
             timetable, options = timetable_of(packed), read_options(options_text)
+            if options.calendar:
+                versions = calendars.versions(options.calendar)
+                timetable = bound(packed, binding_at(versions, options, int(since)))
             marks = read_marks(marks_text)
             opens = marks.paused_until if marks.is_timed_at(floor) else floor
             first = timetable.next_due(opens - 1, anchor, options.start, options.end)
@@ -119,13 +126,29 @@ def forecast(database: Database, window: Window) -> ForecastRow:
             else:
                 census.add(timetable, first, anchor, until, options.jitter, weight)
     if has_counts:
-        _add_counted(census, database, end, floor)
+        _add_counted(census, database, _is_coming("e.due", changes), end, floor)
     *_, (row,) = conclude(census)
     return row
 
 
-def _add_counted(census: Census, database: Database, end: int, floor: int) -> None:
-    where = f"{_IS_COMING.format(due='e.due')} AND e.marks <> '' AND e.options LIKE ?"
+def _is_coming(due: str, changes: list[int] | None) -> str:
+    """A change of a calendar leaves its entries' `due` as it was."""
+    near = _IS_NEAR.format(due=due)
+    return f"{_IS_ACTIVE} AND ({near}{'' if changes is None else f' OR {HAS_CALENDAR}'})"
+
+
+def _since_as_it_matters(changes: list[int] | None) -> str:
+    """Entries from before every change of a calendar are alike, as are those from after them."""
+    if not changes:
+        return "paused"  # which is 0
+    return (
+        f"CASE WHEN since < {min(changes)} OR NOT {HAS_CALENDAR} THEN 0"
+        f" WHEN since > {max(changes)} THEN {max(changes)} ELSE since END"
+    )
+
+
+def _add_counted(census: Census, database: Database, is_coming: str, end: int, floor: int) -> None:
+    where = f"{is_coming} AND e.marks <> '' AND e.options LIKE ?"
     for course in select_courses(database, None, where, end, floor, '%"max_runs"%'):
         timetable, anchor, options, due, _, marks, spent = course
         if options.max_runs:

@@ -67,7 +67,8 @@ class TenantLines:
 
     def read(self, fields: dict[str, Any]) -> None:
         if (kind := fields["kind"]) not in _FIELDS:
-            raise ValueError(f"kind must be one of {', '.join(_FIELDS)}, not {quoted(kind)}")
+            kinds = ", ".join((*_FIELDS, "calendar"))
+            raise ValueError(f"kind must be one of {kinds}, not {quoted(kind)}")
         if unknown := fields.keys() - _FIELDS[kind]:
             raise ValueError(f"unknown field {quoted(min(unknown))}")
         name = DEFAULTS if kind == "defaults" else encoded_name("name", fields["name"])

@@ -7,6 +7,7 @@ from wheelcron._engine.quotas import count_error, interval_error
 from wheelcron._model.rows import NewRow, Plain, Progress, StoredRow
 from wheelcron._model.tenants import Plan, TenantState
 from wheelcron._store import plans
+from wheelcron._store.calendars import StoredCalendars
 from wheelcron._store.caller.reading import recent_progress
 from wheelcron._store.caller.tenants import entry_counts
 from wheelcron._store.drivers.database import Database
@@ -46,9 +47,14 @@ class QuotaCheck:
         names = sorted({*map(_tenant_of, rows)} - {b""} - self.exempt)
         states = map(TenantState._make, plans.states_in_force(self._database, names))
         in_force = {name: Plan._make(state.plan) for name, state in zip(names, states, strict=True)}
+        versions_of = StoredCalendars(self._database.main).require
         for row in rows:
             plan = in_force.get(_tenant_of(row))
-            if plan and plan.min_interval and (error := interval_error(row, plan.min_interval)):
+            if (
+                plan
+                and plan.min_interval
+                and (error := interval_error(row, plan.min_interval, versions_of))
+            ):
                 raise error
         allowed = {n: p.max_entries for n, p in in_force.items() if p.max_entries is not None}
         if allowed:

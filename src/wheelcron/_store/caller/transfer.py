@@ -31,7 +31,14 @@ from wheelcron._model.tenants import checked_reason
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import source_of, unpack
 from wheelcron._schedule.format_1 import compiles_to, parse_format_1
-from wheelcron._store.caller import dumped_marks, last_lines, marking, skips, tenant_lines
+from wheelcron._store.caller import (
+    calendar_lines,
+    dumped_marks,
+    last_lines,
+    marking,
+    skips,
+    tenant_lines,
+)
 from wheelcron._store.caller.backend import StoreBackend
 from wheelcron._store.caller.editing import CHUNK, Editor, stored_row, values_of
 from wheelcron._store.changes import plain, read_items, restored
@@ -69,9 +76,10 @@ class _Line(NamedTuple):
 
 
 def dump(store: StoreBackend, now: Callable[[], int]) -> Iterator[str]:
-    """A line for each tenant, throttle and entry. One that cannot be read raises StoreError."""
+    """A line for each tenant, throttle, calendar and entry. A damaged one raises StoreError."""
     with closing(store.connections.take()) as database:
         yield from tenant_lines.dump(database)
+        yield from calendar_lines.dump(database)
         for shard in range(SHARDS):
             yield from _dump_shard(database, shard, now())
 
@@ -83,13 +91,13 @@ def restore(store: StoreBackend, lines: Iterable[str], make_row: MakeRow, tz: st
     tenant whose settings the dump brings: it may have been over them when it was dumped.
     """
     parsed: dict[bytes, _Line] = {}
-    others = tenant_lines.TenantLines()
+    others, calendars = tenant_lines.TenantLines(), calendar_lines.CalendarLines()
     for number, text in enumerate(lines, 1):
         if not (text := text.lstrip("\ufeff").strip()):
             continue
         try:
             if isinstance(fields := json.loads(text), dict) and "kind" in fields:
-                others.read(fields)
+                (calendars if fields["kind"] == "calendar" else others).read(fields)
                 continue
             line = _read_line(fields, make_row, tz, at)
             if parsed.setdefault(line.row.id, line) is not line:
@@ -104,6 +112,7 @@ def restore(store: StoreBackend, lines: Iterable[str], make_row: MakeRow, tz: st
     counted = store.read(others.read_usage)
 
     def write(editor: Editor) -> None:
+        calendars.write(editor.database, at)
         for chunk in in_chunks(ordered, CHUNK):
             _restore_chunk(editor, chunk, at)
         editor.quotas.exempt = others.with_plans
@@ -311,6 +320,7 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
             values_of(stored_row(line.row, int(line.paused), at, line.anchor, line.progress.due))
             for line in new
         ]
+        editor.calendars.check_known(line.row.options for line in new if not line.progress.ended)
         if editor.db.insert_new("entries", values):
             break
     marking.write_marks(

@@ -50,6 +50,7 @@ class ToSupervisor(Protocol):
     def on_plans(self, tenants: list[Plain], throttles: list[Plain], revision: int) -> None:
         """Names, each with a TenantState or a Throttle. All up to `revision` has now been sent."""
 
+    def on_calendar(self, name: str, row: Plain) -> None: ...
     def on_pauses_stored(self, number: int) -> None: ...
     def on_limits_change(self, revisions: list[tuple[GateKey, int]]) -> None:
         """It comes before `on_plans` brings these gates' settings, once the store has a limit."""

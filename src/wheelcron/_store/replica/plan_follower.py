@@ -1,4 +1,4 @@
-"""Brings what is set for tenants and throttles to the supervisor."""
+"""Brings what is set for tenants, throttles and calendars to the supervisor."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import Plain
 from wheelcron._model.tenants import UNSET, Plan, TenantState, Throttle
-from wheelcron._store import plans
+from wheelcron._store import calendars, plans
 from wheelcron._store.drivers.database import Connection, in_chunks
 from wheelcron._store.replica.messages import ToSupervisor
 
@@ -35,6 +35,12 @@ class PlanFollower:
         newer = "revision FROM @{} WHERE revision > ?"
         states = main.query(f"SELECT {plans.STATE}, {newer.format('tenants')}", after)
         throttles = main.query(f"SELECT name, settings, {newer.format('throttles')}", after)
+        for name, text, _ in main.query(f"SELECT name, dates, {newer.format('calendars')}", after):
+            try:
+                row = calendars.read_text(name, text)
+                self._supervisor.on_calendar(name.decode(errors="replace"), row)
+            except StoreError as error:
+                self._supervisor.on_note(str(error))
         shared = self._read(throttles, plans.throttle_from, self._throttles, afresh, Throttle())
         own = self._read(states, plans.state_from, self._tenants, afresh, UNSET)
         self._has_limits = self._has_limits or _any_limit(own, shared)

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from wheelcron._engine.persistence.journal import SHARDS
@@ -18,7 +17,8 @@ from wheelcron._model.records import Entry, Run
 from wheelcron._model.rows import NEVER, EntryRow
 from wheelcron._model.times import from_ms
 from wheelcron._model.wording import local_time, settings_in_words
-from wheelcron._schedule import describe_packed, unpack
+from wheelcron._schedule import describe_packed
+from wheelcron._schedule.calendars.english import calendar_clause
 from wheelcron._schedule.zones import zone_of
 from wheelcron.web.dashboards.activity import Activity, combined, findings
 from wheelcron.web.dashboards.forecast_cache import ForecastCache
@@ -134,7 +134,7 @@ class Pages:
                 "stored": self._service.stored,
                 "running": self._running(id),
                 "overdue": entry.next and entry.next < self._source.now() - _OVERDUE,
-                "coming": self._coming(row, entry),
+                "coming": [local_time(at, zone_of(entry.tz)) for at in entry.upcoming(_COMING)],
                 "arguments": self._arguments(row) if self._show_arguments else None,
                 "result": self._result(entry.last_run),
             }
@@ -172,7 +172,7 @@ class Pages:
     def _described(self, row: EntryRow) -> tuple[Entry, str]:
         """The entry without its arguments, and its schedule in words."""
         entry = self._service.entry_from(row._replace(arguments=_NO_ARGUMENTS))
-        return entry, describe_packed(row.schedule)
+        return entry, describe_packed(row.schedule) + calendar_clause(options_of(row.options))
 
     def _arguments(self, row: EntryRow) -> str:
         try:
@@ -199,17 +199,6 @@ class Pages:
             for running, _, started in worker["runs"]
             if running == id and replica.alive
         ]
-
-    def _coming(self, row: EntryRow, entry: Entry) -> list[datetime]:
-        timetable, options = unpack(row.schedule), options_of(row.options)
-        anchor = self._service.execute(operations.anchor, row.id) if timetable.anchored else 0
-        following = partial(timetable.next_due, anchor=anchor, start=None, end=options.end)
-        due = row.next if row.next >= (now := self._service.now()) else following(now)
-        times: list[datetime] = []
-        while due != NEVER and len(times) < _COMING:
-            times.append(local_time(from_ms(due), zone_of(entry.tz)))
-            due = following(due)
-        return times
 
 
 def _chosen(query: Query, name: str, allowed: dict[str, Any], default: str) -> str:
