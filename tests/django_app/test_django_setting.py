@@ -158,3 +158,24 @@ def test_threads_edit_in_transactions_while_a_scheduler_runs(shop, database):
             keys = set(threads.map(request, range(40)))
             assert {ended.get(timeout=60).key for _ in keys} == keys
     """)
+
+
+def test_a_data_migration_may_add_entries(shop, database):
+    shop.configure(apps=["wheelcron.django"], database=database)
+    migration = """
+        from django.db import migrations, models
+        from wheelcron.django import client
+        class Migration(migrations.Migration):
+            operations = [
+                migrations.CreateModel("Note", [("id", models.AutoField(primary_key=True))]),
+                migrations.RunPython(lambda *_: client().add("@daily", "os:getpid", id="first")),
+                migrations.AddField("Note", "text", models.TextField(default="")),
+            ]
+    """
+    shop.write({"shop/migrations/__init__.py": "", "shop/migrations/0001_initial.py": migration})
+    shop.script("""
+        from django.core.management import call_command
+        call_command("migrate")
+        call_command("flush", interactive=False)
+        assert wheelcron.django.client().entry("first")
+    """)

@@ -214,3 +214,27 @@ def test_run_takes_an_app_named_jobs_for_no_jobs_folder(shop):
     shop.project.wait_for_log("the model is jobs.Note")
     process.terminate()
     assert process.wait() == 0
+
+
+def test_a_timeout_in_a_transaction_rolls_it_back_and_spares_the_next_run(shop, postgres_database):
+    shop.configure(database=postgres_database | {"CONN_MAX_AGE": None})
+    slow = """
+import time
+
+@transaction.atomic
+def slow(seconds):
+    plain("never committed")
+    time.sleep(seconds)
+
+async def slow_and_awaited():
+    await sync_to_async(slow)(60)
+"""
+    shop.write({"shop/work.py": WORK + slow})
+    shop.script(f"""{TABLE}
+with wheelcron.Scheduler(1, max_workers=1, threads=2, stop_grace=0.1) as scheduler:
+    for job, *args in [["slow", 60], ["slow_and_awaited"]]:
+        scheduler.add("@yearly", f"shop.work:{{job}}", args=args, id=job, timeout=0.5)
+        assert scheduler.wait(scheduler.run_now(job)).outcome == "timeout"
+        assert outcome_of(scheduler, "shop.work:awaited", "next") == "ok"
+assert [note.text for note in Note.objects.all()] == ["next", "next"]
+""")
