@@ -13,7 +13,7 @@ import wheelcron
 
 PUBLIC = {
     "wheelcron": """
-        Abandon ActiveRun Retry
+        Abandon ActiveRun AsyncClient Calendar Retry
         Client ConflictError Entry FolderError Forecast Interrupted JobContext JobError JobFile
         JobGroup Lateness MissingExtraError NewEntry OptionError Outcome Peak PeakShare
         Page QuotaError Run Schedule Tenant Usage

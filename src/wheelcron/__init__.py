@@ -23,6 +23,7 @@ from wheelcron._model.errors import (
 )
 
 if TYPE_CHECKING:
+    from wheelcron._api.async_client import AsyncClient
     from wheelcron._api.client import Client
     from wheelcron._api.scheduler import Scheduler
     from wheelcron._folder import JobFile, JobGroup, discover
@@ -49,6 +50,7 @@ __all__ = [
     "Abandon",
     "ActiveRun",
     "Calendar",
+    "AsyncClient",
     "Client",
     "ConflictError",
     "Entry",
@@ -87,6 +89,7 @@ __all__ = [
 
 # Every other name that loads on first use is in _model.records.
 _MODULES = {
+    "_api.async_client": ["AsyncClient"],
     "_api.client": ["Client"],
     "_api.scheduler": ["Scheduler"],
     "_folder": ["JobFile", "JobGroup", "discover"],
