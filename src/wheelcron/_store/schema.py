@@ -95,6 +95,10 @@ STEPS = [
             "CREATE INDEX #progress_failing ON @progress (id) WHERE failures <> 0",
             "ALTER TABLE @entries ADD COLUMN version BIGINT NOT NULL DEFAULT 1",
             "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1",
+            # So that pruning does not go over the ended entries that are kept for their counts.
+            "DROP INDEX @progress_ended",
+            "CREATE INDEX #progress_ended ON @progress (shard, length(runs), ended)"
+            " WHERE ended <> 0",
             # See _model/marks.py. `paused_until` repeats the end of a timed pause, or is 0.
             "ALTER TABLE @entries ADD COLUMN marks TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE @entries ADD COLUMN paused_until BIGINT NOT NULL DEFAULT 0",
