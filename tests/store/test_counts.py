@@ -325,6 +325,26 @@ def test_an_entry_whose_times_all_lie_in_its_pause_stays_until_that_ends(rig):
     assert (rig.story(A), rig.story(B), rig.front.entries()) == ([], [(4, "ok")], [])
 
 
+@pytest.mark.parametrize(("roll", "days"), [("skip", [8, 10]), ("forward", [5, 8])])
+def test_all_three_go_by_an_entrys_calendar(rig, roll, days):
+    front, today = rig.front, rig.at(0).replace(hour=0, minute=0, second=0)
+    on = [today + timedelta(days=n) for n in range(20)]
+    front.set_calendar("c", weekend=(), closed=[on[4].date(), on[6].date()])
+    rig.down()
+    front.add([on[n] for n in (2, 4, 7, 8, 10, 12)], JOB, id=A, calendar="c", roll=roll, max_runs=2)
+    front.pause(A, until=on[5] if roll == "forward" else on[3])
+    front.skip(A, on[7])
+    with pytest.raises(OptionError, match="no occurrence"):
+        front.skip(A, on[4])
+    for _ in range(2):
+        assert front.entry(A).next == on[days[0]]
+        assert front.entry(A).upcoming(5) == [on[n] for n in days]
+        counts = front.forecast(on[1], on[19], timedelta(days=1)).counts
+        assert [1 + n for n, count in enumerate(counts) if count] == days
+        rig.up()
+        rig.advance(0)
+
+
 def test_an_ended_count_outlasts_the_retention(stored):
     front, world = stored.front, stored.world
     front.add(EVEN, JOB, id=A, max_runs=2)
