@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 # The files with the longest tests have one of these words in their names.
-LONG = {"browser", "celery", "chaos", "fastapi", "machine", "packaging", "runtimes", "soak"}
+LONG = {"browser", "chaos", "machine", "packaging", "pyinstaller", "runtimes", "soak"}
 
 
 def pytest_collection_modifyitems(config, items):
