@@ -128,6 +128,21 @@ def test_a_run_that_ends_after_a_hand_over_counts(world, outcome, failures):
     assert world.client.entry(A).failures == failures + 1
 
 
+@pytest.mark.parametrize(("outcome", "more"), [(OK, 3), (ERROR, 1)])
+def test_pause_after_counts_a_run_that_ends_after_a_hand_over(world, outcome, more):
+    world.client.add(SECONDLY, JOB, id=A, pause_after=3)
+    old = world.boot()
+    play(world, ERROR)
+    world.advance(1000, finish=False)
+    world.boot()
+    old.stop()
+    world.advance(500, finish=False)
+    end_runs(world, outcome)
+    play(world, *[ERROR] * 5)
+    entry = world.client.entry(A)
+    assert (entry.paused, entry.failures, len(world.starts)) == (True, 3, 2 + more)
+
+
 def test_a_dump_brings_them_and_pause_after_goes_on_from_there(world):
     world.client.add(SECONDLY, JOB, id=A, tenant="acme", pause_after=3)
     world.client.add(SECONDLY, JOB, id=name("b"), keep_result=True)

@@ -146,6 +146,7 @@ class ReturnedRun(NamedTuple):
     attempt: int  # the next one; 0 if the occurrence has ended
     wake: int  # when that attempt is due
     snoozes: int = 0  # format 1 had none
+    outcome: int | None = None  # of the occurrence, if it has ended and that is known
 
 
 class UnfinishedRun(NamedTuple):

@@ -14,6 +14,8 @@ from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.timetable cimport Timetable
 
+from wheelcron._model.outcomes import BY_CODE
+
 cpdef enum:
     ANY_KIND = -1  # a record does not say
 
@@ -57,10 +59,10 @@ def results(bytes chunk not None):
 
 def take_return(Engine engine not None, returned):
     """Takes a ReturnedRun."""
-    id, kind, at, nonce, attempt, wake, snoozes = returned
+    id, kind, at, nonce, attempt, wake, snoozes, outcome = returned
     for index in matching_runs(engine.table, engine.table.entries.find(id), kind, at, nonce):
         if run_at(engine.table, index).state == ON_LAST_OWNER:
-            take_back(engine, index, attempt, wake, snoozes)
+            take_back(engine, index, attempt, wake, snoozes, outcome)
             break
 
 
@@ -69,7 +71,7 @@ def take_late_return(Engine engine not None, returned, int64_t holder, int64_t h
 
     With no holder, the store went back in time, and may not know that the run ever started.
     """
-    id, kind, at, nonce, attempt, wake, snoozes = returned
+    id, kind, at, nonce, attempt, wake, snoozes, outcome = returned
     cdef dict holders = engine.persistence.saving.holders
     cdef uint32_t owner = engine.table.entries.find(id), index = 0
     for match in matching_runs(engine.table, owner, kind, at, nonce):
@@ -83,7 +85,7 @@ def take_late_return(Engine engine not None, returned, int64_t holder, int64_t h
         holders[index] = heir
         engine.runs.touch(owner)
     else:
-        take_back(engine, index, attempt, wake, snoozes)
+        take_back(engine, index, attempt, wake, snoozes, outcome)
 
 
 def recover_from(Engine engine not None, living, shards):
@@ -114,7 +116,9 @@ cdef int forget_holder(Engine engine, uint32_t index) except -1:
     return engine.runs.touch(run_at(engine.table, index).entry)
 
 
-cdef int take_back(Engine engine, uint32_t index, int attempt, int64_t wake, int snoozes) except -1:
+cdef int take_back(
+    Engine engine, uint32_t index, int attempt, int64_t wake, int snoozes, outcome
+) except -1:
     cdef Run* run = run_at(engine.table, index)
     cdef uint32_t owner = run.entry
     forget_holder(engine, index)
@@ -123,8 +127,18 @@ cdef int take_back(Engine engine, uint32_t index, int attempt, int64_t wake, int
         run.attempt, run.snoozes = attempt, snoozes
         engine.persistence.take_up(index, wake)
     else:
+        if outcome is not None and is_live(entry_at(engine.table, owner)):
+            count_outcome(engine.table, owner, outcome)
         engine.runs.conclude(index)
     return engine.runs.tidy(owner)
+
+
+cdef int count_outcome(Table table, uint32_t owner, int outcome) except -1:
+    """Keeps this engine's count of failures in a row equal to the store's."""
+    if outcome not in BY_CODE:
+        return 0
+    cdef Record record = Record(0, 0, 0, 0, 1, 0, 0, 0, 1, outcome, False)
+    return table.last_runs.note(owner, &record, b"")
 
 
 cdef uint32_t leave_to_last_owner(

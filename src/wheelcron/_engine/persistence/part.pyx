@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
-from wheelcron._engine.ledger cimport CANCELLED, CRASHED, ERROR, NOT_LOADED
+from wheelcron._engine.ledger cimport CANCELLED, CRASHED, ERROR, NOT_LOADED, SNOOZED
 from wheelcron._engine.table cimport *
 
 cdef enum:
@@ -60,6 +60,8 @@ cdef class Persistence:
         run = run_at(self.runs.table, index)  # firing may have moved the runs
         if run.flags & RETRYING:
             run.flags &= ~HAS_PERMIT  # a permit is for one attempt
+        elif run.flags & HANDED_OFF and not (outcome >= SNOOZED and run.flags & ABORTED):
+            self.saving.outcomes[index] = ERROR if outcome >= NOT_LOADED else outcome
         return self.runs.touch(run.entry)
 
     cdef int defer(self, uint32_t index, int64_t started, int64_t finished, bytes text) except -1:

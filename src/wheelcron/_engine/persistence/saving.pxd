@@ -19,6 +19,7 @@ cdef class Saving(Admission):
     cdef Buffer states
     cdef Buffer unpacked  # the runs of the entry that is being written
     cdef dict unloaded  # for each run whose job could not be loaded, when that first happened
+    cdef dict outcomes  # of each HANDED_OFF run that has its last record
     cdef dict holders  # the replica of each run that is ON_LAST_OWNER
     cdef readonly dict departed, departed_earlier  # id: prev
     cdef int64_t earlier_batch  # the last that can hold any of `departed_earlier`

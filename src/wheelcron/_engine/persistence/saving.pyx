@@ -39,6 +39,7 @@ cdef class Saving(Admission):
         self.runs.admission, self.runs.changed = self, Buffer()
         self.states, self.unpacked, self.returned, self.batch = Buffer(), Buffer(), [], 1
         self.holders, self.unloaded, self.departed, self.departed_earlier = {}, {}, {}, {}
+        self.outcomes = {}
 
     cdef bint admit(self, uint32_t index, bint held) except -1:
         cdef Run* run = run_at(self.table, index)
@@ -62,7 +63,7 @@ cdef class Saving(Admission):
                 self.table.entries.name(run.entry), run.kind, run.at, run.nonce,
                 0 if run.flags & ENDED else run.attempt,
                 self.runs.now + (backoff_of(self.table, run) if run.flags & RETRYING else 0),
-                run.snoozes,
+                run.snoozes, self.outcomes.pop(index, None),
             ))
         return 0
 
