@@ -8,7 +8,7 @@ from wheelcron._model import operations
 from wheelcron._model.history_query import HistoryQuery
 from wheelcron._model.keys import Key
 from wheelcron._model.rows import NEVER, EntryRow, Plain, RunRow
-from wheelcron._schedule import unpack
+from wheelcron._schedule.calendars.bindings import bound
 
 _SKEW_MS = 60_000  # between the clock that named an occurrence and the one that ended it
 _PAGE = 1000
@@ -70,8 +70,8 @@ def _holds(backend: Backend, stretch: RunRow, key: Key) -> bool:
     if not (row := backend.execute(operations.entry, key.id)):
         return True  # the entry ended with this stretch, or was removed
     with suppress(ValueError):  # a custom schedule's past is not known here
-        timetable = unpack(EntryRow._make(row).schedule)
-        anchor = backend.execute(operations.anchor, key.id)
+        entry = EntryRow._make(row)
+        timetable, anchor = bound(entry.schedule, entry.binding), entry.anchor
         if timetable.next_ms(key.at - 1, anchor) == key.at:
             count, _ = timetable.count(stretch.at, key.at, anchor)
             return count < stretch.occurrences

@@ -1,5 +1,6 @@
 """`calendars`, `set-calendar` and `remove-calendar`."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 from wheelcron._cli.output import json_array, note, table
 from wheelcron._cli.parameters import NAMESPACE, AsJson, Namespace, Store
 from wheelcron._cli.sources import open_client
-from wheelcron._model.errors import OptionError
+from wheelcron._model.errors import MissingExtraError, OptionError
 from wheelcron._model.quoting import quoted
 from wheelcron._schedule.calendars.calendar import Calendar
 
@@ -47,7 +48,8 @@ def set_calendar(
 ) -> None:
     """Make a calendar in a store, or replace one. Its entries move."""
     settings = settings_from(holidays, weekend, closed, open)
-    Calendar(name, **settings | {"holidays": None})  # so that such a mistake creates no store
+    with suppress(MissingExtraError):  # the store may have the dates
+        Calendar(name, **settings)  # so that a mistake creates no store
     with open_client(store, namespace, create=True) as client:
         client.set_calendar(name, **settings)
     note(f"Set the calendar {name!r}.")

@@ -44,7 +44,8 @@ class JobFile:
 
     def _timetable(self, packed: bytes | None = None) -> Timetable:
         """Of its schedule, or of a part of that, under the file's own calendar if it has one."""
-        binding = self._calendar and binding_at(((0, self._calendar._days),), self._effective, 0)
+        versions = ((0, self._calendar._days),) if self._calendar else ()
+        binding = binding_at(versions, self._effective, 0) if versions else None
         return bound(packed or self._packed, binding)
 
     def _new_entry(self, at: datetime | None = None, **options: Any) -> NewEntry:

@@ -48,6 +48,7 @@ def look_up(code: str) -> PublicHolidays:
     """`code` is a country, perhaps with a subdivision, or a stock exchange."""
     with needing("holidays"):
         import holidays
+        from holidays.version import __version__
     place, _, part = code.partition("-")
     try:
         make = type(holidays.country_holidays(place))
@@ -69,7 +70,7 @@ def look_up(code: str) -> PublicHolidays:
         found = make(subdiv=parts.get(part), years=range(_FIRST_YEAR, last + 1), language="en_US")
     return PublicHolidays(
         code,
-        tuple(map(int, re.findall(r"\d+", holidays.__version__)[:3])),
+        tuple(map(int, re.findall(r"\d+", __version__)[:3])),
         _last_whole_year(found, last),
         tuple(sorted((weekday + 1) % 7 for weekday in found.weekend)),
         tuple(sorted(map(day_number, found))),
