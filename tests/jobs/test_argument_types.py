@@ -1,5 +1,6 @@
 """Arguments that JSON lacks come back as the same types, and stored data runs no code."""
 
+import asyncio
 import dataclasses
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from zoneinfo import ZoneInfo
 
 import argument_types as types
+import httpx
 import pydantic
 import pytest
 from hypothesis import given
@@ -23,6 +25,7 @@ from wheelcron._api.handle import service_of
 from wheelcron._jobs.arguments import shown_arguments, store_arguments, unpack_arguments
 from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron.testing import FakeScheduler
+from wheelcron.web import dashboard
 
 ATOMS = st.one_of(
     st.integers(),
@@ -100,6 +103,24 @@ def test_the_command_line_lists_dumps_and_restores_them_without_the_classes(tmp_
     with Client(first) as old, Client(second) as new:
         assert new.entry("typed").args == types.samples()
         assert [*service_of(new).dump()] == [*service_of(old).dump()]
+
+
+def test_the_dashboard_shows_and_update_keeps_an_object_whose_class_is_not_loaded(
+    tmp_path, monkeypatch
+):
+    async def page(client):
+        app = httpx.ASGITransport(dashboard(client, private=False, show_arguments=True))
+        async with httpx.AsyncClient(transport=app, base_url="http://app") as web:
+            return (await web.get("/entry", params={"id": "a"})).text
+
+    point = types.Point(types.Plan.PRO)
+    with Client(f"sqlite:///{tmp_path}/store.db") as client:
+        client.add("@daily", "builtins:print", id="a", args=(point,))
+        with monkeypatch.context() as patch:
+            patch.delitem(sys.modules, "argument_types")
+            assert "Point(x=Plan.PRO, y=0)" in asyncio.run(page(client))
+            client.update("a", kwargs={"end": ""})
+        assert client.entry("a").args == (point,)
 
 
 def test_a_reader_imports_nothing_and_shows_a_stand_in(project):
