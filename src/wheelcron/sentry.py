@@ -15,7 +15,8 @@ def check_in(job: Callable[..., Any]) -> Callable[..., Any]:
     Give it in `wrappers=`. The scheduler's process must have called `sentry_sdk.init`. An
     occurrence is in progress until its last attempt, and a timeout, crash or cancel is an error.
     The monitor is created with the entry's schedule if that is a plain five-field expression or an
-    interval of whole minutes; for any other, create it in Sentry. A FakeScheduler sends nothing.
+    interval of whole minutes, and there is no calendar; otherwise create it in Sentry. A
+    FakeScheduler sends nothing.
     """
     return watched(job, _begin)
 

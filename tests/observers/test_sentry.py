@@ -1,6 +1,11 @@
 """Sentry's real SDK, with a transport that prints what it would send."""
 
+import os
+
 import pytest
+
+from wheelcron.sentry import check_in
+from wheelcron.testing import FakeScheduler
 
 LANES = ["async", "plain", "threaded"]
 SET_UP = """
@@ -229,3 +234,10 @@ def test_check_ins(application):
     interval = {"type": "interval", "value": 90, "unit": "minute"}
     assert monitors["retried"][0]["monitor_config"]["schedule"] == interval
     assert "monitor_config" not in monitors[books][0]
+
+
+def test_a_job_with_check_ins_runs_on_the_fake():
+    with FakeScheduler() as scheduler:
+        scheduler.add("@hourly", os.getpid, wrappers=[check_in])
+        scheduler.advance(3600)
+        assert [run.outcome for run in scheduler.history()] == ["ok"]

@@ -17,7 +17,6 @@ from wheelcron._api.observers.recent import RecentRuns
 from wheelcron._model.errors import WheelcronError
 from wheelcron._model.records import Entry, Run
 from wheelcron._runtime.worker.outlet import RunLabel
-from wheelcron._schedule import parse
 
 _LONGEST_SLUG = 50
 _MOST_RUNS = 100_000
@@ -44,10 +43,11 @@ class CheckIns:
             _check_in(run, status)
             return
         self._in_progress.put(run, True)
-        entry = None
+        monitor = None
         with suppress(WheelcronError):  # the scheduler has stopped, or its store is away
-            entry = self._find_entry(run.entry_id)
-        _check_in(run, status, entry and _monitor_of(entry, run.scheduled_at))
+            if entry := self._find_entry(run.entry_id):
+                monitor = _monitor_of(entry)
+        _check_in(run, status, monitor)
 
     def end(self, run: Run) -> None:
         """Of a run that did not succeed."""
@@ -70,17 +70,12 @@ def _slug_of(id: str) -> str:
     return f"{slug[: _LONGEST_SLUG - len(mark) - 1] or 'entry'}-{mark}"
 
 
-def _monitor_of(entry: Entry, after: datetime) -> dict[str, Any] | None:
+def _monitor_of(entry: Entry) -> dict[str, Any] | None:
     try:
-        zone = ZoneInfo(entry.tz)
-        schedule = _schedule_of(entry, after.astimezone(zone))
-    except (
-        ValueError,
-        KeyError,
-        WheelcronError,
-    ):  # an offset for a zone, or a custom parser's text
+        ZoneInfo(entry.tz)
+    except (ValueError, KeyError):  # an offset, which Sentry does not take
         return None
-    if not schedule:
+    if entry.calendar or not (schedule := _schedule_of(entry)):
         return None
     monitor = {
         "schedule": schedule,
@@ -92,9 +87,9 @@ def _monitor_of(entry: Entry, after: datetime) -> dict[str, Any] | None:
     return monitor
 
 
-def _schedule_of(entry: Entry, after: datetime) -> dict[str, Any] | None:
+def _schedule_of(entry: Entry) -> dict[str, Any] | None:
     """Only one for which Sentry would expect the entry's own times, or it would report misses."""
-    times = _times_of(entry, after)
+    times = [time.astimezone(ZoneInfo(entry.tz)) for time in entry.upcoming(_COMPARED)]
     if len(times) < 2:
         return None
     text = " ".join(entry.schedule.split()) if isinstance(entry.schedule, str) else ""
@@ -112,14 +107,3 @@ def _has_same_days(expression: str, times: list[datetime]) -> bool:
     first, *_, last = times
     theirs = takewhile(last.__ge__, croniter(expression, first - _MINUTE).all_next(datetime))
     return {time.date() for time in theirs} == {time.date() for time in times}
-
-
-def _times_of(entry: Entry, after: datetime) -> list[datetime]:
-    if isinstance(entry.schedule, timedelta):
-        return [after + entry.schedule * number for number in range(_COMPARED)]
-    if not isinstance(entry.schedule, str):
-        return []
-    schedule, times = parse(entry.schedule, entry.tz, key=entry.id), [after]
-    while len(times) <= _COMPARED and (time := schedule.next(times[-1])):
-        times.append(time)
-    return times[1:]
