@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from types import FunctionType
-from typing import Any, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 from wheelcron._api.decorating import DecoratedJobs
+from wheelcron._api.entry_pages import checked_filter, page_of_rows
 from wheelcron._api.forecasting import checked_window, forecast_from
 from wheelcron._api.history import history_page
 from wheelcron._api.service import Service
@@ -264,15 +265,30 @@ class Handle:
         row = self._service.execute(operations.entry, encoded_name("id", id))
         return self._service.entry_from(row) if row else None
 
-    def entries(self, *, tenant: Id | None = None, limit: int | None = None) -> list[Entry]:
-        """Copies of the entries, soonest first."""
-        owner = None if tenant is None else encoded_name("tenant", tenant)
-        if limit is not None and not whole_number("limit", limit, 0):
-            return []
-        rows = self._service.execute(operations.entries, owner, limit)
+    def entries(
+        self,
+        *,
+        tenant: Id | None = None,
+        prefix: str | None = None,
+        paused: bool | None = None,
+        failing: bool | None = None,
+        order: Literal["next", "id"] = "next",
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> Page[Entry]:
+        """Copies of the entries that match every filter given: soonest first, or by id.
+
+        `prefix` is how the id begins, and `failing` says whether `Entry.failures` is above 0.
+
+        To page, give `order="id"` and a `limit`, and then each page's `cursor` as `after`. Every
+        entry that is there throughout comes once. Ids sort as text does, so "10" is before "9".
+        Soonest first cannot be paged, and its `cursor` only tells that the limit left some out.
+        """
+        wanted = checked_filter(self._service, tenant, prefix, paused, failing)
+        rows = page_of_rows(self._service, wanted, order, after, limit)
         rows.reverse()
         # Each row is freed as its copy is made, so the two are never held in full together.
-        return [self._service.entry_from(rows.pop()) for _ in range(len(rows))]
+        return Page((self._service.entry_from(rows.pop()) for _ in range(len(rows))), rows.cursor)
 
     def count(self, *, tenant: Id | None = None) -> int:
         """How many entries there are, or how many a tenant has. Paused ones count."""

@@ -12,6 +12,7 @@ from wheelcron._api.views import entry_from
 from wheelcron._api.waiting import Waits
 from wheelcron._model import operations
 from wheelcron._model.changes import checked_if_exists
+from wheelcron._model.entry_filter import EntryFilter
 from wheelcron._model.errors import ConflictError, OptionError, QuotaError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import options_of
@@ -118,7 +119,10 @@ class Service:
         """Whether it has an entry, or anything that tells it from a name never heard of."""
         name = encoded_name("tenant", tenant)
         own, stranger = self.execute(operations.tenant_states, [name, DEFAULTS])
-        return own != stranger or bool(self.execute(operations.entries, name, 1))
+        return own != stranger or self.has_entries(name)
+
+    def has_entries(self, tenant: bytes) -> bool:
+        return bool(self.execute(operations.entries, tuple(EntryFilter(tenant)), 1))
 
     def suspended_among(self, rows: Iterable[Plain]) -> set[str]:
         """The tenants of these EntryRows that are suspended."""

@@ -1,4 +1,4 @@
-"""`list`: a folder's jobs or a store's entries."""
+"""`list` and `count`: a folder's jobs or a store's entries."""
 
 from dataclasses import fields
 from datetime import UTC, datetime
@@ -8,21 +8,22 @@ from typing import Annotated, Any
 
 import typer
 
+from wheelcron._api.entry_pages import checked_filter, page_of_rows
 from wheelcron._api.handle import service_of
-from wheelcron._cli.output import Cell, clock_time, json_array, note, table
+from wheelcron._cli.output import Cell, clock_time, data, json_array, note, table
 from wheelcron._cli.parameters import (
     NAMESPACE,
     AsJson,
     Folder,
     Namespace,
     OptionalStore,
+    Store,
     Tenant,
     setting,
 )
 from wheelcron._cli.sources import inventory, open_client, source_store
 from wheelcron._folder import JobFile
-from wheelcron._model import operations
-from wheelcron._model.names import encoded_name
+from wheelcron._model.errors import OptionError
 from wheelcron._model.options import options_of
 from wheelcron._model.records import Entry
 from wheelcron._model.rows import EntryRow, Plain
@@ -42,6 +43,17 @@ def list_entries(
     store: OptionalStore = None,
     namespace: Namespace = NAMESPACE,
     tenant: Tenant = None,
+    prefix: Annotated[str | None, typer.Option(help="Only ids that begin with this.")] = None,
+    paused: Annotated[bool | None, typer.Option(help="Only paused entries, or the rest.")] = None,
+    failing: Annotated[
+        bool | None, typer.Option(help="Only entries whose last occurrence failed, or the rest.")
+    ] = None,
+    order: Annotated[
+        str | None, typer.Option(help="Soonest first, or by id to page.", metavar="next|id")
+    ] = None,
+    after: Annotated[
+        str | None, typer.Option(help="The cursor that the last page gave.", metavar="CURSOR")
+    ] = None,
     limit: Annotated[
         int | None,
         setting("limit", "The most to show; 0 for all. A store's table stops at 100.", "-n", min=0),
@@ -50,17 +62,22 @@ def list_entries(
 ) -> None:
     """Show a folder's jobs or a store's entries. Each has its next time."""
     store, suspended = source_store(invocation, store), set[str]()
+    cursor, order = None, order or (None if after is None else "id")
     if store:
         if limit is None and not as_json:
             limit = _SCREENFUL
         with open_client(store, namespace) as client:
-            owner = None if tenant is None else encoded_name("tenant", tenant)
             service = service_of(client)
-            found = service.execute(operations.entries, owner, limit + 1 if limit else None)
+            wanted = checked_filter(service, tenant, prefix, paused, failing)
+            found = page_of_rows(service, wanted, order or "next", after, limit or None)
+            cursor = found.cursor
             suspended = service.suspended_among(found)
         total, rows = len(found), (_entry_row(service.entry_from(row), row) for row in found)
+    elif (paused, failing, order) != (None, None, None):
+        raise OptionError("--paused, --failing, --order and --after need --store")
     else:
         jobs = [job for job in inventory(folder) if tenant in (None, job.tenant)]
+        jobs = [job for job in jobs if job.id.startswith(prefix or "")]
         total, rows = len(jobs), (_job_row(job) for job in jobs)
     shown = islice(rows, limit or None)
     if as_json:
@@ -72,8 +89,16 @@ def list_entries(
         )
     else:
         note("There are no entries.")
-    if limit and total > limit:
+    if cursor and order == "id":
+        note(f"There are more. For the next page, add: --after {cursor}")
+    elif cursor or (limit and total > limit):
         note(f"There are more than these {limit:,}. Use --tenant, or --limit 0 to show all.")
+
+
+def count(store: Store, namespace: Namespace = NAMESPACE, tenant: Tenant = None) -> None:
+    """Print how many entries a store has."""
+    with open_client(store, namespace) as client:
+        data(str(client.count(tenant=tenant)))
 
 
 def _cells(row: dict[str, Any], suspended: set[str]) -> tuple[Cell, ...]:

@@ -58,6 +58,7 @@ class Commands:
             "sweep": lambda: self._sweep(engine.calendars.advance, SLICE),
             "remove_calendar": engine.calendars.remove,
             "calendars": engine.calendars.rows,
+            "entries_by_id": lambda *query: listing.entries_by_id(engine.table, *query),
             "search": lambda *query: surveys.search(engine.table, *query),
             "forecast": lambda *query: surveys.forecast(engine.table, *query),
             "group_ids": lambda group: listing.ids(engine.table, None, group),

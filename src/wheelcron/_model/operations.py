@@ -46,7 +46,7 @@ def _only_item(items: list[Any], *_: object) -> Any:
     return items.pop()
 
 
-def _soonest_first(rows: list[Plain], _tenant: object, limit: int | None) -> list[Plain]:
+def _soonest_first(rows: list[Plain], _filter: object, limit: int | None) -> list[Plain]:
     # An entry that was removed and added during the read may be on two pages.
     ids = map(itemgetter(EntryRow._fields.index("id")), rows)
     return sorted(dict(zip(ids, rows, strict=True)).values())[:limit]
@@ -93,7 +93,9 @@ def definition(id: bytes) -> tuple[Plain, Plain] | None:
 @_declared(join=_only_item)
 def count_entries(tenant: bytes | None) -> int: ...
 @_declared(join=_soonest_first)
-def entries(tenant: bytes | None, limit: int | None) -> list[Plain]: ...
+def entries(filter: Plain, limit: int | None) -> list[Plain]: ...
+@_declared(join=lambda rows, *_: rows)
+def entries_by_id(filter: Plain, after: bytes, limit: int | None) -> list[Plain]: ...
 @_declared(join=lambda ids, _group: sorted({*ids}))
 def group_ids(group: str) -> list[bytes]: ...
 @_declared(join=page_of_history)

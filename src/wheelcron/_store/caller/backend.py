@@ -9,7 +9,16 @@ from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._store import calendars, plans
-from wheelcron._store.caller import history, reading, replacing, runs, skips, surveys, tenants
+from wheelcron._store.caller import (
+    history,
+    listing,
+    reading,
+    replacing,
+    runs,
+    skips,
+    surveys,
+    tenants,
+)
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
 from wheelcron._store.drivers.database import Database
@@ -21,7 +30,8 @@ READS: dict[str, Callable[..., Any]] = {
     "entry": reading.entry,
     "definition": replacing.definition,
     "count_entries": tenants.count_entries,
-    "entries": reading.entries,
+    "entries": listing.entries,
+    "entries_by_id": listing.entries_by_id,
     "group_ids": reading.group_ids,
     "history": history.history,
     "calendars": calendars.rows,

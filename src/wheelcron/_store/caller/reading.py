@@ -61,10 +61,10 @@ class Recent(dict[bytes, Plain]):
 def recent_progress(database: Database, *ids: bytes) -> Recent:
     """What the journal holds of some entries."""
     shards = ", ".join(map(str, sorted({*map(shard_of, ids), ORPHAN_SHARD})))
-    return _read_journal(database, f"shard IN ({shards})", only={*ids})
+    return read_journal(database, f"shard IN ({shards})", only={*ids})
 
 
-def _read_journal(
+def read_journal(
     database: Database, where: str, only: Container[bytes] | None = None, ended: bool = False
 ) -> Recent:
     latest, progress = Recent(), dict[bytes, Plain]()
@@ -141,7 +141,7 @@ def select_courses(
     database: Database, recent: dict[bytes, Plain] | None, where: str, *parameters: object
 ) -> Iterator[Course]:
     """As `select_entries`. With None, it reads the whole journal. Damaged entries are left out."""
-    recent = _read_journal(database, "TRUE") if recent is None else recent
+    recent = read_journal(database, "TRUE") if recent is None else recent
     calendars = StoredCalendars(database.main)
     sql = f"SELECT p.since, p.due, p.prev, p.ended, {_COUNT}, {_ROW} FROM {JOINED} WHERE {where}"
     for since, due, prev, ended, runs, *columns in database.main.query(sql, *parameters):
@@ -170,13 +170,17 @@ def timed_at(database: Database, id: str) -> int | None:
     return next((since for (since,) in rows), None)
 
 
-def entries(database: Database, tenant: bytes | None, limit: int | None) -> list[EntryRow]:
-    where, parameters = IS_LIVE, []
-    if tenant is not None:
-        where += " AND e.tenant = ? AND e.tenant <> ''"
-        parameters.append(tenant.decode())
+def entries(
+    database: Database,
+    where: str,
+    parameters: list[str],
+    limit: int | None,
+    is_wanted: Callable[[EntryRow], bool],
+) -> list[EntryRow]:
+    """Soonest first: those of JOINED that both `where` and `is_wanted` pick."""
     if limit is None:
-        return sorted(select_entries(database, _read_journal(database, "TRUE"), where, *parameters))
+        rows = select_entries(database, read_journal(database, "TRUE"), where, *parameters)
+        return sorted(filter(is_wanted, rows))
     main, wanted = database.main, limit
     found: list[EntryRow] = []
     faults: list[str] = []
@@ -186,6 +190,7 @@ def entries(database: Database, tenant: bytes | None, limit: int | None) -> list
         found = select_entries(
             database, recent, f"e.id {main.is_listed}", names, on_damage=faults.append
         )
+        found = [*filter(is_wanted, found)]
         # An entry that cannot be read must not take another's place.
         wanted = 0 if len(ids) < wanted or len(found) >= limit else 2 * wanted
     for fault in dict.fromkeys(faults):
@@ -204,13 +209,13 @@ def _soonest(
     select_dues = f"SELECT {_DUE}, e.id, e.since FROM {JOINED} WHERE {where}"
     in_order = f"{select_dues} ORDER BY 1, 2 LIMIT ?"
     rows = main.query(in_order, *parameters, most)
-    recent = _read_journal(database, "TRUE", only={id for _, id, _ in rows})
+    recent = read_journal(database, "TRUE", only={id for _, id, _ in rows})
     # They are read again, for what was folded between those two reads.
     names = main.listed([id.decode(errors="replace") for _, id, _ in rows])
     again = main.query(f"{select_dues} AND e.id {main.is_listed}", *parameters, names)
     first = nsmallest(count, _dues(again, recent))
     if len(rows) == most and (len(first) < count or max(first) > max(_dues(rows[-1:], {}))):
-        recent = _read_journal(database, "TRUE")  # it can push out no more entries than it holds
+        recent = read_journal(database, "TRUE")  # it can push out no more entries than it holds
         rows = main.query(in_order, *parameters, count + len(recent))
         first = nsmallest(count, _dues(rows, recent))
     return [id for _, id in first], recent
@@ -226,7 +231,7 @@ def _dues(rows: list[Any], recent: dict[bytes, Plain]) -> Iterator[tuple[int, by
 
 def recently_ended(database: Database) -> dict[str, int]:
     """The id and `since` of each entry whose end is in the journal."""
-    recent = _read_journal(database, "TRUE", ended=True)
+    recent = read_journal(database, "TRUE", ended=True)
     return {id.decode(): Progress._make(state).since for id, state in recent.items()}
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeAlias
 from wheelcron._api.client import Client
 from wheelcron._api.handle import Handle, service_of
 from wheelcron._engine.persistence.journal import SHARDS
-from wheelcron._model import operations
 from wheelcron._model.errors import OptionError, StoreError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.times import from_ms
@@ -83,7 +82,7 @@ class Source:
 
     def has_tenant(self, tenant: str) -> bool:
         """It reads rows, so that no entry's arguments are loaded."""
-        return bool(self.service.execute(operations.entries, encoded_name("tenant", tenant), 1))
+        return self.service.has_entries(encoded_name("tenant", tenant))
 
     def unowned_shards(self, alive: list[ReplicaView]) -> int:
         return SHARDS - sum(len(replica.shards) for replica in alive) if self._store else 0
