@@ -204,7 +204,7 @@ def _are_lost(main: Connection, applied: list[tuple[int, Any]]) -> bool:
 def _late_returns(runs: list[Plain], ended: list[Plain], holder: int, heir: int) -> list[Plain]:
     """Each is a ReturnedRun, followed by the `holder` and `heir` of a Return in replay.py."""
     returns = [
-        (*ReturnedRun(*run), holder, heir if running else 0)
+        (*run, None, holder, heir if running else 0)  # it has no outcome yet
         for *run, running in map(UnfinishedRun._make, runs)
     ]
     returns += ((*ReturnedRun(id, ANY_KIND, at, nonce, 0, 0), holder, 0) for id, at, nonce in ended)
