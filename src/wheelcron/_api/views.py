@@ -58,6 +58,8 @@ def entry_from(row: Plain, timeout: int, custom: CustomSchedules, now: int) -> E
     marked = _UNMARKED
     if standing:
         due, paused, marked = _standing_from(standing, due, paused, now)
+    paused_at, paused_until, skips, remaining = marked
+    last_run, last_success, failures = _last_from(last)
     schedule, zone = schedule_from(packed, custom.source_of)
     entry = Entry(
         id.decode(),
@@ -70,9 +72,14 @@ def entry_from(row: Plain, timeout: int, custom: CustomSchedules, now: int) -> E
         None if prev is None else from_ms(prev),
         paused,
         reason if reason and paused else None,
-        *marked,
+        paused_at,
+        paused_until,
+        skips,
+        remaining,
         version,
-        *_last_from(last),
+        last_run,
+        last_success,
+        failures,
         wrappers,
         *_options_from(options, timeout),
     )
