@@ -18,7 +18,7 @@ from wheelcron._schedule.calendars.definitions import changed
 
 cdef enum:
     SCANNED_FOR_ONE = 16  # so many entries are passed over for the effort of firing one
-    MOST_EFFORT = 1000
+    MOST_EFFORT = 300
     WARN_EVERY = 86_400_000
 
 

@@ -19,6 +19,10 @@ from wheelcron._schedule.calendars.rules import next_dropped
 
 NO_CALENDAR = "its calendar is missing from the store, or cannot be read; set it again"
 
+cdef Policy last_policy
+cdef tuple last_versions, last_binding
+cdef int last_passed  # how many of those versions were no news to the entry
+
 
 cdef tuple versions_of(Table table, Policy policy):
     name, _, _ = policy.calendar
@@ -41,12 +45,26 @@ cdef bint bind(Table table, uint32_t index) except -1:
     if versions is None:
         return False
     packed = timetable_of(table, entry).packed
-    binding = entry_binding(
-        versions, options_of(policy.spec), entry.since, entry.prev, entry.anchor,
-        partial(bound, packed),
-    )
-    hold(table, entry, (packed, binding))
+    hold(table, entry, (packed, binding_for(entry, policy, versions, packed)))
     return True
+
+
+cdef tuple binding_for(Entry* entry, Policy policy, tuple versions, bytes packed):
+    """As `entry_binding`. Entries come in crowds that are alike, so the last answer is kept."""
+    global last_policy, last_versions, last_passed, last_binding
+    cdef int64_t since = 0, epoch = entry.since
+    cdef int passed = 0
+    if entry.prev != NO_TIME:
+        epoch = min(epoch, entry.prev)
+    for since, _ in versions:
+        passed += since <= epoch
+    if passed < len(versions) and entry.prev > since:  # it may have outrun the last change
+        options, timetable_by = options_of(policy.spec), partial(bound, packed)
+        return entry_binding(versions, options, entry.since, entry.prev, entry.anchor, timetable_by)
+    if policy is not last_policy or versions is not last_versions or passed != last_passed:
+        last_binding = binding_at(versions, options_of(policy.spec), epoch)
+        last_policy, last_versions, last_passed = policy, versions, passed
+    return last_binding
 
 
 cdef int unbind(Table table, uint32_t index) except -1:
@@ -59,8 +77,12 @@ cdef int64_t due_by_calendar(Table table, uint32_t index, int64_t due) except? -
     cdef Entry* entry = entry_at(table, index)
     if not bind(table, index):
         return due
-    options = options_of(policy_of(table, entry).spec)
-    timetable = timetable_of(table, entry)
+    cdef Policy policy = policy_of(table, entry)
+    cdef Timetable timetable = timetable_of(table, entry)
+    cdef int64_t after = max(entry.since, entry.prev)
+    if after < due and timetable.instant == NEVER:  # the usual case, without the cost of that call
+        return timetable.next_due_ms(after, entry.anchor, policy.start, policy.end)
+    options = options_of(policy.spec)
     return next_unaccounted(timetable, options, entry.since, entry.prev, entry.anchor, due)
 
 
