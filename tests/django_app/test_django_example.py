@@ -66,12 +66,12 @@ def test_a_customer_manages_a_schedule_that_no_other_can_touch(example):
         for mistake in ({"schedule": "61 * * * *"}, {"tz": "Mars"}, {"schedule": "@every 1s"}):
             assert "errorlist" in ann.submit("/new/", **WEEKLY | mistake).text
         listed = ann.submit("/new/", **WEEKLY).text
-        assert "Mondays at 9am (Asia/Tokyo)" in listed
+        assert "At 09:00 on Mondays (Asia/Tokyo)" in listed
         [page] = re.findall(r'href="(/\d+/)"', listed)
 
         version = re.search(r'name="version" value="(\d+)"', ann.get(page).text)[1]
         yearly = WEEKLY | {"schedule": "0 8 1 7 *", "version": version}
-        assert "0 8 1 7 * (" in ann.submit(page, **yearly).text
+        assert "At 08:00" in ann.submit(page, **yearly).text
         assert "changed meanwhile" in ann.submit(page, **yearly | {"title": "Lost"}).text
         ran = ann.submit(f"{page}run/").text
         assert "“Sales” ran: ok." in ran

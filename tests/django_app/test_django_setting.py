@@ -121,6 +121,9 @@ add("alone")
 assert seen_by_others() == ["alone", "kept"]
 
 async def view():
+    async with wheelcron.AsyncClient(client) as awaited:
+        await awaited.remove("alone")
+        assert await awaited.count() == 1
     try:
         client.entries()
     except SynchronousOnlyOperation as error:
