@@ -69,8 +69,8 @@ def _import(
             raise
         except WheelcronError as error:
             yield task.name, _NOT_TAKEN, str(error)
-    for entry in handle.entries():
-        if entry.id.startswith(prefix) and entry.id not in ids and entry.job == _JOB:
+    for entry in handle.entries(prefix=prefix or None):
+        if entry.id not in ids and entry.job == _JOB:
             yield entry.id.removeprefix(prefix), "kept", "beat has no such task any more"
 
 
