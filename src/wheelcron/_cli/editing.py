@@ -111,7 +111,8 @@ def update(
     with open_client(store, namespace) as client:
         if not (before := client.entry(id)):
             raise OptionError(f"no entry has the id {id!r}")
-        changes = _read_values(given, tz or before.tz) | defaults
+        changes: dict[str, Any] = _read_values(given, tz or before.tz)
+        changes.update(defaults)
         if schedule is not None:
             changes["schedule"] = _schedule_of(schedule, tz or before.tz)
         entry = client.update(id, if_version=if_version, **changes)

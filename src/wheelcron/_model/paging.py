@@ -58,7 +58,7 @@ def _decoded(cursor: object) -> object:
         return None
 
 
-def _is_storable(value: int | str) -> bool:
+def _is_storable(value: Any) -> bool:
     if isinstance(value, int):
         return -(2**63) <= value < 2**63
-    return "\0" not in value and value.encode(errors="replace").decode() == value
+    return "\0" not in value and bool(value.encode(errors="replace").decode() == value)
