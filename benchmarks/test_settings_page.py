@@ -3,8 +3,8 @@
 One `Client` makes each call 300 times, at places spread over the whole store, and the figure is the
 median. The store holds the mixed workload and one more tenant with a twentieth as many entries, of
 which one in ten is paused. History has a run for every fifth entry, and one in ten of those failed.
-A replica runs the entries meanwhile. The server is on the same machine, with `fsync` on, so an
-`update` includes its commit.
+A replica runs the entries meanwhile, but few of them have a last run yet. The server is on the same
+machine, with `fsync` on, so an `update` includes its commit.
 """
 
 import random

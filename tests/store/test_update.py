@@ -84,9 +84,12 @@ def test_runs_that_were_due_still_run(rig):
 def test_an_entry_that_has_ended_is_unknown(rig):
     rig.handle.add(rig.began + TEN, JOB, id=ID)
     rig.advance(11)
-    for id in (ID, "never added"):
-        with pytest.raises(UnknownEntryError):
-            rig.handle.update(id, retries=1)
+    for _ in ("in the journal", "folded"):
+        for changes in ({}, {"retries": 1}, {"schedule": TEN}, {"if_version": 9}):
+            for id in (ID, "never added"):
+                with pytest.raises(UnknownEntryError):
+                    rig.handle.update(id, **changes)
+        rig.fold()
     assert rig.handle.count() == 0
 
 

@@ -29,6 +29,7 @@ def update(service: Service, id: bytes, changes: Mapping[str, Any], if_version: 
         plain, job = found
         entry = EntryRow._make(plain)
         if if_version not in (0, entry.version):
+            _whole_row(service, id)
             raise ConflictError(
                 f"entry {id.decode()!r} is at version {entry.version}, not {if_version}, so "
                 "nothing was changed. Read it again, and repeat the edit"
@@ -37,9 +38,17 @@ def update(service: Service, id: bytes, changes: Mapping[str, Any], if_version: 
             id, entry.tenant, entry.schedule, job, entry.options, entry.arguments, service.now()
         )
         if (new := _changed(service, old, changes)) == old:
-            return plain
+            return _whole_row(service, id)
         if written := _write(service, old, new, if_version):
             return written
+        _whole_row(service, id)
+
+
+def _whole_row(service: Service, id: bytes) -> Plain:
+    """Raises for an entry that has ended, which a store's `definition` does not notice."""
+    if not (row := service.execute(operations.entry, id)):
+        raise UnknownEntryError(id.decode())
+    return row
 
 
 def _write(service: Service, old: NewRow, new: NewRow, if_version: int) -> Plain | None:
