@@ -45,8 +45,9 @@ def forecast_from(row: Plain, window: Window, custom: Callable[[int], Any]) -> F
 
 
 def _share_from(row: ShareRow, custom: Callable[[int], Any]) -> PeakShare:
-    packed, zones, jitter, entries, count = row
+    packed, zones, jitter, entries, count, spread = row
     if not packed:
-        return PeakShare(None, None, jitter / 1000, entries, count)
+        return PeakShare(None, None, jitter / 1000, entries, count, spread / 1000)
     schedule, zone = schedule_from(packed, custom)
-    return PeakShare(schedule, zone if zones == 1 else None, jitter / 1000, entries, count)
+    tz = zone if zones == 1 else None
+    return PeakShare(schedule, tz, jitter / 1000, entries, count, spread / 1000)

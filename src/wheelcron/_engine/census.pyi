@@ -2,11 +2,13 @@ from array import array
 from collections.abc import Callable
 from typing import Self, final
 
+from wheelcron._engine.load_profile import LoadProfile
 from wheelcron._engine.table import Table
 from wheelcron._schedule.timetable import Timetable
 
 @final
 class Census:
+    profile: LoadProfile | None
     counts: array[int]
     def __new__(cls, start: int, floor: int, end: int, step: int, expected: int) -> Self: ...
     def scan(
@@ -21,6 +23,7 @@ class Census:
         jitter: int,
         weight: int,
         last: int = ...,
+        is_spread: bool = False,
     ) -> int: ...
     def add_some(
         self,
@@ -33,8 +36,9 @@ class Census:
         skips: tuple[int, ...],
         most: int,
         misfire: int,
+        is_spread: bool = False,
     ) -> int: ...
     def count(self, budget: int) -> bool: ...
     def attribute(
         self, places: list[int], budget: int
-    ) -> list[tuple[int, bytes, int, int, int]] | None: ...
+    ) -> list[tuple[int, bytes, int, bool, int, int]] | None: ...

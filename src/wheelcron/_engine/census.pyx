@@ -12,7 +12,9 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 cimport cython
 
 from wheelcron._engine.counts cimport last_of_first
+from wheelcron._engine.load_profile cimport LoadProfile
 from wheelcron._engine.marks cimport skips_of
+from wheelcron._engine.places cimport is_spread
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.intervals cimport common_divisor, count_steps
 from wheelcron._schedule.timetable cimport Timetable
@@ -35,14 +37,15 @@ cdef struct Cohort:
     int64_t jitter
     int64_t weight
     uint32_t chain
+    bint is_spread  # its `jitter` is a spread
 
 
 cdef inline int64_t period_of(const Cohort* cohort) noexcept:
     return (<Timetable>cohort.timetable).period
 
 
-cdef int64_t spread_of(const Cohort* cohort, int64_t at) noexcept:
-    """The longest delay that the engine's jitter gives the occurrence at `at`."""
+cdef int64_t longest_delay(const Cohort* cohort, int64_t at) noexcept:
+    """The longest delay that jitter or spread gives the occurrence at `at`."""
     if not cohort.jitter:
         return 0
     cdef int64_t following = (<Timetable>cohort.timetable)._next(at, cohort.anchor)
@@ -54,6 +57,7 @@ cdef class Census:
     """Call `scan` or `add` for every entry, then `count` until it is done, and then `attribute`."""
 
     cdef readonly object counts
+    cdef public LoadProfile profile  # if set, occurrences with a delay go there and not to `counts`
     cdef int64_t[::1] steps
     cdef int64_t start, now, floor, end, step
     cdef Cohort** blocks  # cohorts 1 to `held`; in blocks, so that growing moves none
@@ -110,14 +114,18 @@ cdef class Census:
                     budget -= self.add_some(
                         timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1,
                         skips_of(table, index), remaining_of(table, index), policy.misfire,
+                        is_spread(policy),
                     )
                 else:
-                    self.add(timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1)
+                    self.add(
+                        timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1, NEVER,
+                        is_spread(policy),
+                    )
         return 0
 
     cpdef int64_t add_some(
         self, Timetable timetable, int64_t first, int64_t anchor, int64_t until, int64_t jitter,
-        int64_t weight, tuple skips, int64_t most, int misfire,
+        int64_t weight, tuple skips, int64_t most, int misfire, bint is_spread=False,
     ) except -1:
         """As `add`, less the `skips`, and for `most` occurrences or NEVER. Returns the work."""
         cdef int64_t skip, last, work = NEXT_COST * len(skips), had = most
@@ -129,14 +137,14 @@ cdef class Census:
             if first <= last and most > 0:
                 if had != NEVER:
                     last = last_of_first(timetable, first, last, anchor, &most)
-                self.add(timetable, first, anchor, until, jitter, weight, last)
+                self.add(timetable, first, anchor, until, jitter, weight, last, is_spread)
             if first <= skip < NEVER:
                 first = timetable.next_ms(skip, anchor)
         return work + (0 if timetable.period else (had - most) * NEXT_COST * timetable.cost)
 
     cpdef int add(
         self, Timetable timetable, int64_t first, int64_t anchor, int64_t until, int64_t jitter,
-        int64_t weight, int64_t last=NEVER,
+        int64_t weight, int64_t last=NEVER, bint is_spread=False,
     ) except -1:
         """Adds `weight` entries, whose next occurrence is `first` and whose end is `until`."""
         cdef int64_t period = timetable.period, shift = 0
@@ -167,7 +175,7 @@ cdef class Census:
             if (
                 cohort.timetable == <PyObject*>timetable and cohort.first == first
                 and cohort.until == until and cohort.anchor == anchor and cohort.jitter == jitter
-                and cohort.end == end
+                and cohort.end == end and cohort.is_spread == is_spread
             ):
                 cohort.weight += weight
                 return 0
@@ -180,7 +188,7 @@ cdef class Census:
         self.held += 1
         Py_INCREF(timetable)
         self._at(self.held)[0] = Cohort(
-            <PyObject*>timetable, first, until, anchor, end, jitter, weight, bucket[0]
+            <PyObject*>timetable, first, until, anchor, end, jitter, weight, bucket[0], is_spread
         )
         bucket[0] = self.held
         return 0
@@ -196,7 +204,9 @@ cdef class Census:
                 self.cursor = self._at(self.counted).first
             cohort = self._at(self.counted)
             budget -= NEXT_COST
-            if not period_of(cohort):
+            if cohort.jitter and self.profile is not None:
+                budget = self._smear(cohort, budget)
+            elif not period_of(cohort):
                 budget = self._walk(cohort, budget)
             elif period_of(cohort) >= self.step:
                 budget -= self._count_sparse(cohort)
@@ -207,8 +217,8 @@ cdef class Census:
     def attribute(self, list places, int64_t budget):
         """Uses up cohorts. Returns what they have in these steps, or None if none is left.
 
-        Each item is (step, packed schedule, jitter, entries, occurrences). Single instants have
-        no schedule.
+        Each item is (step, packed schedule, longest delay, whether that is a spread, entries,
+        occurrences). Single instants have no schedule.
         """
         cdef dict found = {}
         if not self.held:
@@ -242,7 +252,7 @@ cdef class Census:
             if self.cursor > closes:
                 self.cursor = NEVER
             packed = timetable.packed if timetable.instant == NEVER else b""
-            key = place, packed, spread_of(cohort, first)
+            key = place, packed, longest_delay(cohort, first), cohort.is_spread
             if key not in found:
                 size = SHARE_COST + len(packed)
             entries, due = found.get(key, (0, 0))
@@ -270,6 +280,22 @@ cdef class Census:
                 at = timetable._next(reached, cohort.anchor)
             budget += left * NEXT_COST
             self.steps[place] += count * cohort.weight
+        self.cursor = at if at <= cohort.until else NEVER
+        return budget
+
+    cdef int64_t _smear(self, Cohort* cohort, int64_t budget) noexcept:
+        """Occurrences that share a step are taken together."""
+        cdef Timetable timetable = <Timetable>cohort.timetable
+        cdef int64_t at = self.cursor, closes, count, reached, left
+        while at <= cohort.until and budget > 0:
+            closes = min(at + self.step - 1 - (at - self.start) % self.step, cohort.until)
+            left = -timetable.cost
+            count = timetable._count_stretch(at, closes, cohort.anchor, &reached, &left)
+            self.profile.smear(
+                at, longest_delay(cohort, at), count * cohort.weight, cohort.is_spread
+            )
+            at = timetable._next(reached, cohort.anchor)
+            budget += left * NEXT_COST
         self.cursor = at if at <= cohort.until else NEVER
         return budget
 

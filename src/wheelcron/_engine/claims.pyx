@@ -147,7 +147,7 @@ cdef class ClaimQueue(Admission):
         """
         cdef Run* run = run_at(self.table, index)
         cdef Entry* entry = entry_at(self.table, run.entry)
-        cdef int64_t due = run.at + jitter_for(self.table, entry, run.at)
+        cdef int64_t due = run.at + self.runs.places.delay_of(run)
         cdef int64_t left = max(due, since) + policy_of(self.table, entry).grace - self.runs.now
         if left <= 0 or self.runs.stopping or run.flags & WITHDRAWN:
             self.refuse(index, MISSED, reason)

@@ -34,8 +34,9 @@ class Commands:
         self.watch = Watch(engine.table, self.history)
         self.accounts = Accounts(engine)
         self.is_metered = True  # a store counts usage by itself
+        self.ask_for_profile: Callable[[], None] = self._start_profile  # a store makes its own
         self.inbox: deque[Message] = deque()
-        self.reads: deque[tuple[int, str, Iterator[list[Any]]]] = deque()
+        self.reads: deque[tuple[int | None, str, Iterator[list[Any]]]] = deque()
         # Those of _model/operations.py, and what else a handle sends.
         self.handlers: dict[str, Callable[..., Any]] = {
             "put": self._put,
@@ -61,6 +62,7 @@ class Commands:
             "entries_by_id": lambda *query: listing.entries_by_id(engine.table, *query),
             "search": lambda *query: surveys.search(engine.table, *query),
             "forecast": lambda *query: surveys.forecast(engine.table, *query),
+            "load_profile": lambda now: surveys.load_profile(engine.table, now),
             "group_ids": lambda group: listing.ids(engine.table, None, group),
             "history": lambda *query: search(self.history.chunks(), *query),
             **skips.handlers(engine),
@@ -69,6 +71,7 @@ class Commands:
             **self.accounts.handlers(),
         }
         self._emit = emit
+        self._places = engine.runs.places
         self._forecast_turns = count(1)
 
     def work(self, has_time: Callable[[], bool] = lambda: True) -> None:
@@ -91,7 +94,8 @@ class Commands:
         number, name, parts = self.reads.popleft()
         part = next(parts, None)
         if part is None:
-            self._emit(("reply", number, None))
+            if number is not None:
+                self._emit(("reply", number, None))
             return
         if part:
             self._emit(("part", number, part))
@@ -106,6 +110,9 @@ class Commands:
         if self.engine.refill_requests:
             self._emit(("refill", self.engine.refill_requests[:]))
             self.engine.refill_requests.clear()
+        if self._places.wants_profile:
+            self._places.wants_profile = False
+            self.ask_for_profile()
         chunk = self.engine.ledger.flush()
         if chunk:
             self.history.add(chunk)
@@ -124,6 +131,15 @@ class Commands:
             self.reads.append((number, name, answer))
         else:
             self._emit(("reply", number, answer))
+
+    def _start_profile(self) -> None:
+        def slices() -> Iterator[list[Any]]:
+            for found in surveys.load_profile(self.engine.table, self.engine.now):
+                for profile in found:
+                    self._places.install(profile)
+                yield []
+
+        self.reads.append((None, "load_profile", slices()))
 
     def _put(self, *rows: NewRow) -> None:
         if rest := rows[self.engine.put_all(rows, _PUT_EFFORT) :]:

@@ -6,6 +6,7 @@ from wheelcron._engine.calendar_changes import Calendars
 from wheelcron._engine.ledger import Ledger
 from wheelcron._engine.persistence.part import Persistence
 from wheelcron._engine.ready import ReadyQueue
+from wheelcron._engine.runs import Runs
 from wheelcron._engine.table import Table
 from wheelcron._engine.tenants import Tenants
 from wheelcron._model.rows import DispatchedRun, Plain
@@ -16,6 +17,7 @@ class Engine:
     table: Table
     ready: ReadyQueue
     ledger: Ledger
+    runs: Runs
     tenants: Tenants
     calendars: Calendars
     gates: Allowances

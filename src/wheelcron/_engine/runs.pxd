@@ -2,10 +2,12 @@ from libc.stdint cimport int64_t, uint32_t
 
 from wheelcron._engine.counts cimport Counts
 from wheelcron._engine.ledger cimport Ledger
+from wheelcron._engine.places cimport Places
 from wheelcron._engine.ready cimport ReadyQueue
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport Entry, Kind, Run, Table
 from wheelcron._engine.tallies cimport Tallies
+from wheelcron._engine.timings cimport Timings
 from wheelcron._engine.wheel cimport Wheel
 from wheelcron._schedule.timetable cimport Timetable
 
@@ -29,6 +31,8 @@ cdef class Runs:
     cdef Ledger ledger
     cdef Tallies tallies
     cdef Counts counts
+    cdef readonly Places places
+    cdef readonly Timings timings
     cdef Admission admission
     cdef Wheel delays
     cdef Wheel parked  # by due time

@@ -12,6 +12,7 @@ from wheelcron._engine.calendars cimport lies_dormant
 from wheelcron._engine.counts cimport count_between
 from wheelcron._engine.ledger cimport ABANDONED, CANCELLED, ERROR, NOT_LOADED, SKIPPED, SNOOZED
 from wheelcron._engine.ledger cimport Record
+from wheelcron._engine.places cimport is_spread
 from wheelcron._engine.streaks cimport must_pause
 from wheelcron._engine.table cimport *
 
@@ -23,6 +24,7 @@ cdef enum:
     ENTRY_BACKLOG = 1_000  # unfinished runs of one entry
     TOTAL_BACKLOG = 1_000_000  # unfinished runs beyond each entry's first
     LONGEST_BACKOFF = 3_600_000
+    PROFILE_POLL = 250  # ms; the longest between two looks of a run that waits for its place
 
 cdef int FAILED = mask_of(FAILURES)
 
@@ -57,7 +59,7 @@ cdef class Runs:
     def __cinit__(self, Table table, ReadyQueue ready, Ledger ledger):
         self.table, self.ready, self.ledger = table, ready, ledger
         self.tallies, self.admission = Tallies(ledger), Admission()
-        self.counts = Counts(table)
+        self.counts, self.places, self.timings = Counts(table), Places(table), Timings()
         self.delays, self.parked = Wheel(), Wheel()
         self.walks, self.abort_reasons, self.aside, self.quarantines = {}, {}, {}, {}
         self.refill_requests = []
@@ -84,7 +86,9 @@ cdef class Runs:
         cdef Run* run = run_at(self.table, index)
         cdef Entry* entry = entry_at(self.table, run.entry)
         cdef Policy policy = policy_of(self.table, entry)
-        cdef int64_t due = run.at
+        cdef int64_t due = run.at + (self.places.delay_of(run) if policy.jitter else 0)
+        if outcome != NOT_LOADED and outcome != CANCELLED:
+            self.timings.note(job_of(self.table, entry), entry.job, finished - started)
         run.snooze = -1
         if outcome >= NOT_LOADED:
             may_retry &= outcome != ABANDONED
@@ -107,8 +111,6 @@ cdef class Runs:
         self.ready.charge(index, finished - started)
         self.ledger.duration.add(finished - started)
         if run.kind == REGULAR and not is_retry(run):
-            if policy.jitter:
-                due += jitter_for(self.table, entry, run.at)
             if due < entry.since and run.at == timetable_of(self.table, entry).instant:
                 due = entry.since  # a one-shot that was past already when it was added
             self.ledger.lateness.add(started - due * 1000)
@@ -200,8 +202,13 @@ cdef class Runs:
         if not self.firing and not run.flags & HAS_SLOT:
             return self.park(index)
         if policy.jitter and run.kind == REGULAR and not run.flags & JITTERED:
+            if not is_spread(policy):
+                wait = run.at + jitter_for(self.table, entry, run.at) - self.now
+            elif self.now < run.at + policy.jitter and self.places.must_wait():
+                return self.delay(index, min(max(self.now - run.at, 1), <int64_t>PROFILE_POLL))
+            else:
+                wait = run.at + self.places.choose(run) - self.now
             run.flags |= JITTERED
-            wait = run.at + jitter_for(self.table, entry, run.at) - self.now
             if wait > 0:
                 return self.delay(index, min(wait, policy.jitter))  # the clock may step back
         cdef bint held = entry.runs != index and policy.overlap != OVERLAP_ALLOW

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from wheelcron._engine.census import Census
 from wheelcron._engine.finder import Finder
+from wheelcron._engine.load_profile import PROFILED_MS, LoadProfile
 from wheelcron._engine.table import Table
 from wheelcron._model.rows import EntryRow
 from wheelcron._schedule.packing import spelling_of, unpack
@@ -13,8 +14,9 @@ from wheelcron._schedule.timetable import Timetable
 
 # where the steps start, the earliest time that counts, the end, the length of a step
 Window: TypeAlias = tuple[int, int, int, int]
-# a packed schedule (empty: single instants), how many zones have it, jitter, entries, occurrences
-ShareRow: TypeAlias = tuple[bytes, int, int, int, int]
+# a packed schedule (empty: single instants), how many zones have it, jitter, entries,
+# occurrences, spread
+ShareRow: TypeAlias = tuple[bytes, int, int, int, int, int]
 # each step's count; and the busiest steps, each with the schedules that have most of it
 ForecastRow: TypeAlias = tuple[list[int], list[tuple[int, list[ShareRow]]]]
 # a page of entries; and the id that the next page comes after, if there may be one
@@ -50,6 +52,30 @@ def forecast(table: Table, window: Window, custom: dict[int, bytes]) -> Iterator
     yield from conclude(census)
 
 
+def profile_window(now: int) -> Window:
+    start = now - now % 1000
+    return start, now, start + PROFILED_MS, 1000
+
+
+def load_profile(table: Table, now: int) -> Iterator[list[bytes]]:
+    """A custom schedule counts with the times that the engine has of it."""
+    census, place = Census(*profile_window(now), table.count), 1
+    while place := census.scan(table, place, _CENSUS_BUDGET, lambda _: None):
+        yield []
+    yield from conclude_profile(census, now)
+
+
+def conclude_profile(census: Census, now: int) -> Iterator[list[bytes]]:
+    """For a census of `profile_window` that has all its entries."""
+    start, *_ = profile_window(now)
+    census.profile = profile = LoadProfile(start)
+    while census.count(_CENSUS_BUDGET):
+        yield []
+    while (folded := profile.fold(census.counts, _CENSUS_BUDGET)) is None:
+        yield []
+    yield [folded]
+
+
 def conclude(census: Census) -> Iterator[list[ForecastRow]]:
     """Counts the occurrences of a census that has all its entries."""
     while census.count(_CENSUS_BUDGET):
@@ -63,9 +89,10 @@ def conclude(census: Census) -> Iterator[list[ForecastRow]]:
     busiest = [place for place in busiest if counts[place]]
     shares: dict[int, dict[Any, _Share]] = {place: {} for place in busiest}
     while (found := census.attribute(busiest, _CENSUS_BUDGET)) is not None:
-        for place, packed, jitter, entries, count in found:
+        for place, packed, delay, is_spread, entries, count in found:
             zone, source = _spelling(packed)
-            share = shares[place].setdefault((source, jitter), _Share(packed, jitter))
+            delays = (0, delay) if is_spread else (delay, 0)
+            share = shares[place].setdefault((source, delays), _Share(packed, *delays))
             share.zones.add(zone)
             share.entries += entries
             share.count += count
@@ -76,10 +103,11 @@ def conclude(census: Census) -> Iterator[list[ForecastRow]]:
 class _Share:
     """Schedules that are spelt alike, in whatever zone."""
 
-    __slots__ = ("count", "entries", "jitter", "packed", "zones")
+    __slots__ = ("count", "entries", "jitter", "packed", "spread", "zones")
 
-    def __init__(self, packed: bytes, jitter: int) -> None:
-        self.packed, self.jitter, self.entries, self.count = packed, jitter, 0, 0
+    def __init__(self, packed: bytes, jitter: int, spread: int) -> None:
+        self.packed, self.jitter, self.spread = packed, jitter, spread
+        self.entries = self.count = 0
         self.zones: set[str] = set()
 
 
@@ -92,4 +120,4 @@ def _spelling(packed: bytes) -> tuple[str, str]:
 
 def _largest(shares: dict[Any, _Share]) -> list[ShareRow]:
     largest = nlargest(_SHARES, shares.values(), key=lambda share: share.count)
-    return [(s.packed, len(s.zones), s.jitter, s.entries, s.count) for s in largest]
+    return [(s.packed, len(s.zones), s.jitter, s.entries, s.count, s.spread) for s in largest]

@@ -74,7 +74,7 @@ cdef class Policy:
         self.stop_grace = -1 if options.stop_grace is None else options.stop_grace
         self.overlap = OVERLAP.choices.index(options.overlap)
         self.misfire = MISFIRE.choices.index(options.misfire)
-        self.grace, self.jitter = options.grace, options.jitter
+        self.grace, self.jitter = options.grace, options.jitter or options.spread
         self.retries, self.backoff = options.retries, options.backoff
         self.start = NO_TIME if options.start is None else options.start
         self.end = NEVER if options.end is None else options.end

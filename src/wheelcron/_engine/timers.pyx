@@ -11,6 +11,7 @@ cimport cython
 from wheelcron._engine.counts cimport last_of_first
 from wheelcron._engine.ledger cimport CANCELLED, MISSED, SKIPPED
 from wheelcron._engine.marks cimport end_of_pause, next_skip
+from wheelcron._engine.places cimport is_spread
 from wheelcron._engine.runs cimport Walk
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.timetable cimport Timetable
@@ -343,6 +344,8 @@ cdef int occur(Runs runs, uint32_t index, int64_t at, bint late) except -1:
         for sibling in runs_of(runs.table, index):
             if run_at(runs.table, sibling).kind == REGULAR:
                 runs.withdraw(sibling, REPLACED, True)
+    elif is_spread(policy) and entry.run_count == 1:
+        pass  # or an entry with a late place would always lose the occurrence that follows a run
     elif policy.overlap == OVERLAP_SKIP and not left_to_admission:
         if reason := reason_to_skip(runs.table, entry, late):
             return runs.report_stretch(index, SKIPPED, reason, at, at)

@@ -33,6 +33,7 @@ class EntryChanges(TypedDict, total=False):
     retries: int | None
     backoff: Duration | None
     jitter: Duration | None
+    spread: Duration | None
     start: datetime | None
     end: datetime | None
     wrappers: Sequence[JobRef] | None

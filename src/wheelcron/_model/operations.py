@@ -87,7 +87,7 @@ def running(tenant: bytes | None) -> list[Plain]: ...
 def entry(id: bytes) -> Plain | None: ...
 @_declared()
 def definition(id: bytes) -> tuple[Plain, Plain] | None:
-    """The EntryRow, and the JobSpec that it has only the names of."""
+    """The EntryRow and its JobSpec. A store leaves out its progress, so it may have ended."""
 
 
 @_declared(join=_only_item)
@@ -114,6 +114,8 @@ def ended_runs(added: list[Plain], dropped: list[Plain]) -> list[Plain]:
 def stats() -> dict[str, Any]: ...
 @_declared(join=_only_item)
 def forecast(window: Plain, custom_times: dict[int, bytes]) -> Plain: ...
+@_declared(join=_only_item)
+def load_profile(now: int) -> bytes: ...
 @_declared(join=_only_item)
 def search(
     text: bytes, tenant: bytes | None, after: bytes, limit: int

@@ -34,11 +34,18 @@ def between(least: int, most: int) -> Kind:
     return Kind(partial(checks.whole_number, least=least, most=most), unit="count")
 
 
+def _within_a_day(name: str, value: object) -> int:
+    if (length := checks.duration(name, value)) > 86_400_000:
+        raise OptionError(f"{name} must be a day at most, not {quoted(value)}")
+    return length
+
+
 # Inside, lengths of time are milliseconds, and instants are UTC milliseconds.
 DURATION = Kind(checks.duration, lambda length: length / 1000, "seconds")
 TIME_LIMIT = Kind(
     lambda _, value: checks.time_limit(value), lambda length: length / 1000 or math.inf, "seconds"
 )
+WINDOW = DURATION._replace(check=_within_a_day)
 EARLIEST = Kind(partial(checks.instant, round_up=True), from_ms, "datetime")
 LATEST = Kind(checks.instant, from_ms, "datetime")
 FLAG = Kind(checks.flag, unit="flag")
@@ -76,6 +83,7 @@ class Options(NamedTuple):
     calendar: Annotated[str | None, NAME, "The calendar whose open days it runs on."] = None
     roll: Annotated[str, ROLL, "What becomes of an occurrence on a closed day."] = "skip"
     working_day: Annotated[int, between(1, 100), "Which open day a roll goes to."] = 1
+    spread: Annotated[int, WINDOW, "How long a run may be put off, to where the load is low."] = 0
     # Users set neither of these.
     group: str = ""  # of a jobs folder
     custom: int = 0  # the token of a custom schedule, which is never stored
@@ -111,6 +119,7 @@ class EntryOptions(TypedDict, total=False):
     calendar: str | None
     roll: str
     working_day: int
+    spread: Duration
 
 
 class Option(NamedTuple):
@@ -172,6 +181,13 @@ def _checked(group: str, values: Mapping[str, object]) -> Plain:
         raise OptionError("roll needs calendar=, to say which days are closed")
     if options.working_day != 1 and options.roll == "skip":
         raise OptionError("working_day needs roll='forward' or 'backward', to say which way")
+    if options.spread and options.jitter:
+        raise OptionError("spread and jitter both choose when a run starts; give only one")
+    if options.spread and options.overlap == "replace":
+        raise OptionError(
+            "spread cannot go with overlap='replace', which would always stop a run that is "
+            "placed shortly before the next occurrence"
+        )
     return tuple(options)
 
 

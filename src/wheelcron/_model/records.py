@@ -61,6 +61,7 @@ class Entry(Timed):
     calendar: str | None
     roll: str
     working_day: int
+    spread: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,13 +161,14 @@ class Tenant:
 
 @dataclass(frozen=True, slots=True)
 class PeakShare:
-    """What the entries with one schedule and one jitter add to a peak."""
+    """What the entries with one schedule and one jitter or spread add to a peak."""
 
     schedule: Any  # as in Entry; None for entries that run once
     tz: str | None  # None if they are in several zones
     jitter: float
     entries: int
     count: int
+    spread: float = 0
 
 
 @dataclass(frozen=True, slots=True)

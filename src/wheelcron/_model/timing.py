@@ -26,7 +26,7 @@ class Timed:
         """Its next `count` runs from when this copy was read, in its zone; fewer if it ends.
 
         They follow its calendar, start, end, remaining runs, skips and pause. The list is empty
-        while it is paused with no end, or its tenant is suspended. Jitter is not added.
+        while it is paused with no end, or its tenant is suspended. No delay is added.
         """
         return self._own_timing().upcoming(self, count)
 

@@ -95,6 +95,8 @@ def schedule_text(schedule: object) -> str:
 
 def remedy(share: PeakShare) -> str:
     """What would spread these entries, or nothing if they are too few to matter."""
+    if share.spread:
+        return f"placed within {length_of(share.spread)} by spread"
     if share.jitter:
         return f"spread over {length_of(share.jitter)} by jitter"
     if share.entries < _CROWD:
@@ -113,7 +115,8 @@ def advice(forecast: Forecast) -> str:
         return ""
     return (
         "To flatten a peak, put H in a schedule, which gives each entry a time of its own, "
-        "or set jitter, which delays each run but leaves it due when it was."
+        "or set jitter, which delays each run but leaves it due when it was. "
+        "The spread option does that too, and steers clear of other peaks."
     )
 
 

@@ -2,7 +2,8 @@
 
 Three threads each have a connection: one for the lease and the journal, one to load shards and
 edits, and one to fold and prune. So a slow or locked query in one holds up neither of the others.
-A fourth, for the bulletin, starts once a tenant or a throttle has a limit or a rate.
+A fourth, for the bulletin, starts once a tenant or a throttle has a limit or a rate. Another
+makes the load profile, whenever entries with `spread` need a new one.
 """
 
 import gc
@@ -25,7 +26,7 @@ from wheelcron._store.replica.compactor import Compactor
 from wheelcron._store.replica.lease_thread import LeaseThread
 from wheelcron._store.replica.liveness import is_gone
 from wheelcron._store.replica.loader import Loader
-from wheelcron._store.replica.messages import POSTING, Messenger, ToSupervisor
+from wheelcron._store.replica.messages import POSTING, PROFILE, Messenger, ToSupervisor
 from wheelcron._store.replica.terms import Surroundings, Terms
 
 _RETRY_SECONDS = 0.25
@@ -48,6 +49,9 @@ def main(fd: int) -> None:
                 elif name == POSTING:
                     bulletin = bulletin or _start_bulletin(supervisor, Address(*address))
                     bulletin.inbox.put(*arguments)
+                elif name == PROFILE:
+                    given = supervisor, Address(*address), *arguments
+                    threading.Thread(target=_send_profile, args=given, daemon=True).start()
                 else:
                     leases.inbox.put(message)
     if leases and not leases.left.is_set():
@@ -73,6 +77,16 @@ def _start_bulletin(supervisor: ToSupervisor, address: Address) -> BulletinThrea
     arguments = "share limits and rates", bulletin.step, connect, supervisor
     threading.Thread(target=_repeat, args=arguments, daemon=True).start()
     return bulletin
+
+
+def _send_profile(supervisor: ToSupervisor, address: Address, now: int) -> None:
+    from wheelcron._store.caller.surveys import load_profile
+
+    try:
+        with closing(address.open(replica=True)) as database:
+            supervisor.on_profile(load_profile(database, now))
+    except StoreError as error:
+        supervisor.on_note(f"entries with spread may be placed on peaks for now: {error}")
 
 
 def _start_threads(supervisor: ToSupervisor, address: Address, terms: Terms) -> LeaseThread:

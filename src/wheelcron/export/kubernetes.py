@@ -144,8 +144,9 @@ def _check_options(project: Project, job: JobFile, cron_jobs: int) -> None:
         project.warn(f"overlap holds within each of its {cron_jobs} CronJobs, not across them", job)
     if options.misfire == "all":
         project.warn("misfire is 'all', but only the latest missed occurrence runs", job)
-    if options.jitter:
-        project.warn("jitter has no effect; use H in the schedule to spread load", job)
+    if options.jitter or options.spread:
+        name = "jitter" if options.jitter else "spread"
+        project.warn(f"{name} has no effect; use H in the schedule to spread load", job)
     if "backoff" in job.options:
         project.warn("backoff has no effect: Kubernetes waits 10 s, and doubles that", job)
     if options.singleton:

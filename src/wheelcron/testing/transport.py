@@ -82,7 +82,10 @@ class LocalTransport:
 
     def _publish_once(self) -> bool:
         with self._working:
-            chunk, messages = self._commands.collect(), self._emitted[:]
+            chunk = self._commands.collect()
+            while self._commands.reads:
+                self._commands.read()
+            messages = self._emitted[:]
             self._emitted.clear()
         for message in messages:
             match message:

@@ -80,7 +80,7 @@ def _monitor_of(entry: Entry) -> dict[str, Any] | None:
     monitor = {
         "schedule": schedule,
         "timezone": entry.tz,
-        "checkin_margin": math.ceil((entry.grace + entry.jitter) / 60) or 1,
+        "checkin_margin": math.ceil((entry.grace + entry.jitter + entry.spread) / 60) or 1,
     }
     if entry.timeout:
         monitor["max_runtime"] = math.ceil(entry.timeout * (entry.retries + 1) / 60) + 1

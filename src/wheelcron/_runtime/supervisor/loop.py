@@ -117,6 +117,7 @@ class Supervisor:
                 self._monitor.running,
             )
             self.commands.is_metered = False
+            self.commands.ask_for_profile = replica.ask_for_profile
             self.commands.handlers["flush"] = replica.flush
             return replica
         if settings["redis"]:

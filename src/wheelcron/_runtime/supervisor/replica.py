@@ -37,6 +37,7 @@ from wheelcron._store.replay import read_return
 from wheelcron._store.replica.liveness import name_this_process
 from wheelcron._store.replica.messages import (
     POSTING,
+    PROFILE,
     LastLoad,
     Messenger,
     ToStoreProcess,
@@ -289,6 +290,13 @@ class Replica(Coordinator, ToSupervisor):
     def on_stored(self, batch: int) -> None:
         self._stored = batch
         self._batches.confirm(batch)
+
+    def ask_for_profile(self) -> None:
+        """That of the whole store, so that an entry's place does not depend on who owns it."""
+        self._post((PROFILE, self._engine.now))
+
+    def on_profile(self, profile: bytes) -> None:
+        self._engine.runs.places.install(profile)
 
     def on_pace(self, per_second: int) -> None:
         self._persistence.pacing.set_pace(per_second)

@@ -36,6 +36,7 @@ READS: dict[str, Callable[..., Any]] = {
     "history": history.history,
     "calendars": calendars.rows,
     "search": surveys.search,
+    "load_profile": surveys.load_profile,
     "throttles": plans.throttles,
     "tenant_names": tenants.names,
     "tenant_states": plans.states_in_force,

@@ -3,16 +3,24 @@
 import json
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from wheelcron._engine.census import Census
 from wheelcron._engine.persistence.journal import SHARDS
-from wheelcron._engine.surveys import ForecastRow, Found, Window, conclude
-from wheelcron._model.marks import read_marks
-from wheelcron._model.options import MISFIRE
+from wheelcron._engine.surveys import (
+    ForecastRow,
+    Found,
+    Window,
+    conclude,
+    conclude_profile,
+    profile_window,
+)
+from wheelcron._model.marks import Marks, read_marks
+from wheelcron._model.options import MISFIRE, Options
 from wheelcron._model.rows import NEVER
 from wheelcron._schedule.calendars.bindings import binding_at, bound
 from wheelcron._schedule.recurrence.sharing import shared_form
+from wheelcron._schedule.timetable import Timetable
 from wheelcron._store.calendars import (
     HAS_CALENDAR,
     StoredCalendars,
@@ -98,37 +106,78 @@ def shards_by_owner(database: Database) -> dict[int, list[int]]:
 
 
 def forecast(database: Database, window: Window) -> ForecastRow:
+    *_, (row,) = conclude(_census_of(database, window))
+    return row
+
+
+def load_profile(database: Database, now: int) -> bytes:
+    *_, (profile,) = conclude_profile(_census_of(database, profile_window(now)), now)
+    return profile
+
+
+class Coming(NamedTuple):
+    """The times of the stored entries that have the same `Upcoming.columns`."""
+
+    key: Any  # of the timetable: see _engine/table.pyx
+    timetable: Timetable
+    first: int
+    anchor: int
+    options: Options
+    marks: Marks
+
+
+class Upcoming:
+    """Works out stored entries' times from `floor` on. `where` takes the end and `floor`."""
+
+    def __init__(self, database: Database, floor: int) -> None:
+        changes = times_of_changes(database)
+        self.where = _is_coming("e.due", changes)
+        self.plain_where = _is_coming("due", changes)  # for `entries` alone, with no alias
+        self.columns = (*_TIMING, _since_as_it_matters(changes))
+        self._calendars, self._floor = StoredCalendars(database.main), floor
+
+    def of(self, *columns: Any) -> Coming | None:
+        """None for a damaged entry, which no replica runs."""
+        anchor, options_text, packed, marks_text, since = columns
+        with suppress(ValueError, TypeError, OverflowError, UnreadableCalendarError):
+            packed, anchor = shared_form(packed, int(anchor))
+            key: Any = packed
+            timetable, options = timetable_of(packed), read_options(options_text)
+            if options.calendar:
+                versions = self._calendars.versions(options.calendar)
+                key = packed, binding_at(versions, options, int(since))
+                timetable = bound(*key)
+            marks = read_marks(marks_text)
+            opens = marks.paused_until if marks.is_timed_at(self._floor) else self._floor
+            first = timetable.next_due(opens - 1, anchor, options.start, options.end)
+            return Coming(key, timetable, first, anchor, options, marks)
+        return None
+
+
+def _census_of(database: Database, window: Window) -> Census:
     """What is coming follows from the entries alone, but for what is left of `max_runs`."""
     start, now, end, _ = window
     floor = max(start, now)
     census = Census(*window, 1_000_000)
-    changes, calendars = times_of_changes(database), StoredCalendars(database.main)
-    columns, where = (*_TIMING, _since_as_it_matters(changes)), _is_coming("due", changes)
-    groups, has_counts = database.main.count_alike("entries", columns, where, end, floor), False
-    for anchor, options_text, packed, marks_text, since, weight in groups:
-        # No replica runs a damaged entry.
-        with suppress(ValueError, TypeError, OverflowError, UnreadableCalendarError):
-            packed, anchor = shared_form(packed, int(anchor))
-            timetable, options = timetable_of(packed), read_options(options_text)
-            if options.calendar:
-                versions = calendars.versions(options.calendar)
-                timetable = bound(packed, binding_at(versions, options, int(since)))
-            marks = read_marks(marks_text)
-            opens = marks.paused_until if marks.is_timed_at(floor) else floor
-            first = timetable.next_due(opens - 1, anchor, options.start, options.end)
-            until = NEVER if options.end is None else options.end
-            if options.max_runs:
-                has_counts = True
-            elif marks.skips:
-                census.add_some(
-                    timetable, first, anchor, until, options.jitter, weight, marks.skips, NEVER, 0
-                )
-            else:
-                census.add(timetable, first, anchor, until, options.jitter, weight)
+    upcoming, has_counts = Upcoming(database, floor), False
+    groups = database.main.count_alike(
+        "entries", upcoming.columns, upcoming.plain_where, end, floor
+    )
+    for *columns, weight in groups:
+        if not (coming := upcoming.of(*columns)):
+            continue
+        _, timetable, first, anchor, options, marks = coming
+        until = NEVER if options.end is None else options.end
+        timing = timetable, first, anchor, until, options.jitter or options.spread, weight
+        if options.max_runs:
+            has_counts = True
+        elif marks.skips:
+            census.add_some(*timing, marks.skips, NEVER, 0, bool(options.spread))
+        else:
+            census.add(*timing, NEVER, bool(options.spread))
     if has_counts:
-        _add_counted(census, database, _is_coming("e.due", changes), end, floor)
-    *_, (row,) = conclude(census)
-    return row
+        _add_counted(census, database, upcoming.where, end, floor)
+    return census
 
 
 def _is_coming(due: str, changes: list[int] | None) -> str:
@@ -154,9 +203,8 @@ def _add_counted(census: Census, database: Database, is_coming: str, end: int, f
         if options.max_runs:
             until = NEVER if options.end is None else options.end
             left, misfire = options.max_runs - spent, MISFIRE.choices.index(options.misfire)
-            census.add_some(
-                timetable, due, anchor, until, options.jitter, 1, marks.skips, left, misfire
-            )
+            timing = timetable, due, anchor, until, options.jitter or options.spread, 1
+            census.add_some(*timing, marks.skips, left, misfire, bool(options.spread))
 
 
 def _pattern(text: bytes) -> str:

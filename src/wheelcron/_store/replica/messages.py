@@ -12,6 +12,7 @@ from wheelcron._engine.allotments.bulletin import GateKey
 from wheelcron._model.rows import Message, Plain
 
 POSTING = "posting"
+PROFILE = "profile"  # with the time; `on_profile` answers it
 
 
 class JournalBatch(NamedTuple):
@@ -58,6 +59,7 @@ class ToSupervisor(Protocol):
     def on_reading(self, reading: Plain) -> None:
         """It answers the message (POSTING, a Posting), which is for the bulletin's thread."""
 
+    def on_profile(self, profile: bytes) -> None: ...
     def on_stored(self, batch: int) -> None: ...
     def on_displaced(self) -> None: ...
     def on_evicted(self) -> None: ...
