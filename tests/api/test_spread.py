@@ -1,5 +1,6 @@
 """`spread` puts each run off to a place of its own, clear of the fixed peaks."""
 
+import itertools
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -41,7 +42,9 @@ def scheduler_with(given, now=MONDAY):
 def test_places_keep_clear_of_a_peak_and_of_the_time_that_it_takes():
     scheduler = scheduler_with(crowd())
     found = places(scheduler.advance(900))
-    assert len(found) == 200 and 0 <= min(found.values()) < 30 and max(found.values()) < 600
+    assert len(found) == 200
+    assert 0 <= min(found.values()) < 30
+    assert max(found.values()) < 600
     assert [place for place in found.values() if 300 <= place < 580] == []
     assert scheduler.stats().lateness.max < 0.01
 
@@ -49,19 +52,22 @@ def test_places_keep_clear_of_a_peak_and_of_the_time_that_it_takes():
 def test_with_no_peak_the_whole_window_is_used():
     found = places(scheduler_with(entries("movable", 1000, "0 9 * * *", spread=600)).advance(900))
     minutes = Counter(place // 60 for place in found.values())
-    assert len(minutes) == 10 and max(minutes.values()) < 140
+    assert len(minutes) == 10
+    assert max(minutes.values()) < 140
 
 
 def test_a_huge_peak_does_not_crowd_the_rest_into_a_moment():
     given = entries("fixed", 3000, "0 9 * * *") + entries("movable", 100, "0 9 * * *", spread=600)
     found = places(scheduler_with(given).advance(900)).values()
-    assert 390 <= min(found) < 420 and max(found) > 580
+    assert 390 <= min(found) < 420
+    assert max(found) > 580
 
 
 def test_an_entry_keeps_its_place_on_days_without_the_peak_and_after_a_restart():
     scheduler = scheduler_with(crowd("5 9 * * 1-5"))
     monday, *others = (places(scheduler.advance(86_400)) for _ in range(7))
-    assert len(monday) == 200 and others == [monday] * 6
+    assert len(monday) == 200
+    assert others == [monday] * 6
     restarted = scheduler_with(crowd("5 9 * * 1-5")[::-1], MONDAY + timedelta(days=40))
     assert places(restarted.advance(900)) == monday
 
@@ -79,12 +85,14 @@ def test_a_late_place_costs_no_occurrence_and_runs_never_overlap():
     for number in range(30):
         scheduler.add("* * * * *", lambda: scheduler.spend(40), id=f"movable{number}", spread=600)
     runs = scheduler.advance(1200)
-    assert {run.outcome for run in runs} == {"ok"} and max(places(runs).values()) > 40
+    assert {run.outcome for run in runs} == {"ok"}
+    assert max(places(runs).values()) > 40
     for number in range(30):
         own = [run for run in runs if run.entry_id == f"movable{number}"]
         due = [MONDAY + timedelta(minutes=n + 1) for n in range(len(own))]
-        assert len(own) >= 18 and [run.scheduled_at for run in own] == due
-        assert all(a.finished_at <= b.started_at for a, b in zip(own, own[1:], strict=False))
+        assert len(own) >= 18
+        assert [run.scheduled_at for run in own] == due
+        assert all(a.finished_at <= b.started_at for a, b in itertools.pairwise(own))
 
 
 def test_a_job_that_is_slower_than_its_schedule_builds_no_backlog():

@@ -23,12 +23,13 @@ def crowd(due):
 def test_a_store_has_the_same_load_profile_as_memory(client):
     fake = FakeScheduler()
     due = fake.now + timedelta(hours=1)
-    given = [*crowd(due), NewEntry("*/7 * * * 1-5", "time:time", tz="Asia/Tokyo", jitter=30)]
+    given = [*crowd(due), NewEntry("*/7 * * * 1-5", "time:time", id="tick", tz="Asia/Tokyo", jitter=30)]
     profiles = []
     for handle in (client, fake):
         handle.add_many(given)
         profiles.append(service_of(handle).execute(operations.load_profile, service_of(fake).now()))
-    assert len({*profiles}) == 1 and any(profiles[0])
+    assert len({*profiles}) == 1
+    assert any(profiles[0])
     [peak, *_] = client.forecast(due, due + timedelta(seconds=1), 1).peaks
     assert {(0, 30), (3, 30)} <= {(share.spread, share.count) for share in peak.schedules}
 

@@ -30,10 +30,14 @@ def call_seconds(project: Project, job: JobFile, limit: int, whose: str) -> int:
     options = job._effective
     running = (options.retries + 1) * (job.options.get("timeout") or 0) or _LEAST_RUN_SECONDS
     waiting = retry_waits(options.retries, options.backoff / 1000, _LONGEST_BACKOFF)
-    needed: float = running + waiting + (options.jitter + options.spread) / 1000 + _START_AND_STOP_SECONDS
+    needed: float = (
+        running + waiting + (options.jitter + options.spread) / 1000 + _START_AND_STOP_SECONDS
+    )
     if needed <= limit:
         return math.ceil(needed)
-    causes = ", ".join(name for name in ("timeout", "retries", "jitter", "spread") if job.options.get(name))
+    causes = ", ".join(
+        name for name in ("timeout", "retries", "jitter", "spread") if job.options.get(name)
+    )
     span = "without end" if needed == math.inf else f"{math.ceil(needed)} s"
     project.refuse(
         f"its call may last {span}, and {whose} is ended at {limit} s; "
