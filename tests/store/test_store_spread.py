@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from support.waiting import wait_for
 
-import wheelcron
 from wheelcron import NewEntry
 from wheelcron._api.handle import service_of
 from wheelcron._model import operations
@@ -35,7 +34,7 @@ def test_a_store_has_the_same_load_profile_as_memory(client):
 
 
 def test_two_replicas_run_each_once_and_none_before_its_place(store, client):
-    with wheelcron.Scheduler(1, store=store), wheelcron.Scheduler(1, store=store):
+    with store.scheduler(), store.scheduler():
         now = datetime.now(UTC).replace(microsecond=0)
         given = crowd(now + timedelta(seconds=3))
         client.add_many(given)
