@@ -22,7 +22,10 @@ def crowd(due):
 def test_a_store_has_the_same_load_profile_as_memory(client):
     fake = FakeScheduler()
     due = fake.now + timedelta(hours=1)
-    given = [*crowd(due), NewEntry("*/7 * * * 1-5", "time:time", id="tick", tz="Asia/Tokyo", jitter=30)]
+    given = [
+        *crowd(due),
+        NewEntry("*/7 * * * 1-5", "time:time", id="tick", tz="Asia/Tokyo", jitter=30),
+    ]
     profiles = []
     for handle in (client, fake):
         handle.add_many(given)

@@ -3,6 +3,7 @@ from typing import Any, Self, final
 from wheelcron._schedule.offsets import Zone
 
 def rule_in(parts: list[tuple[int, Any, str]], zone_name: str, zone: Zone) -> object: ...
+
 @final
 class Timetable:
     def __new__(cls, packed: bytes) -> Self: ...

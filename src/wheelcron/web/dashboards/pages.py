@@ -69,7 +69,7 @@ class Pages:
         try:
             replicas = source.replicas()
             entries = source.entry_count([replica for replica in replicas if replica.alive])
-            failures = self._handle.history(outcome=FAILURES, limit=_FAILURES_READ)
+            failures: list[Run] = self._handle.history(outcome=FAILURES, limit=_FAILURES_READ)
         except StoreError as error:
             replicas, entries, failures, lost = source.own_replicas(), None, [], str(error)
         alive = [replica for replica in replicas if replica.alive]
