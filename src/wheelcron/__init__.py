@@ -49,8 +49,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Abandon",
     "ActiveRun",
-    "Calendar",
     "AsyncClient",
+    "Calendar",
     "Client",
     "ConflictError",
     "Entry",
