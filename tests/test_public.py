@@ -16,7 +16,7 @@ PUBLIC = {
         Abandon ActiveRun AsyncClient Calendar Retry
         Client ConflictError Entry FolderError Forecast Interrupted JobContext JobError JobFile
         JobGroup Lateness MissingExtraError NewEntry OptionError Outcome Peak PeakShare
-        Page QuotaError Run Schedule Tenant Usage
+        LateTenant LateTime Prediction Page QuotaError Run Schedule Tenant Usage
         ScheduleError Scheduler SchedulerError Stats StoreError UnknownEntryError WheelcronError
         current discover parse
     """,

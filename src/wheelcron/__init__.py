@@ -25,6 +25,7 @@ from wheelcron._model.errors import (
 if TYPE_CHECKING:
     from wheelcron._api.async_client import AsyncClient
     from wheelcron._api.client import Client
+    from wheelcron._api.prediction import LateTenant, LateTime, Prediction
     from wheelcron._api.scheduler import Scheduler
     from wheelcron._folder import JobFile, JobGroup, discover
     from wheelcron._jobs.context import JobContext, current
@@ -61,6 +62,8 @@ __all__ = [
     "JobError",
     "JobFile",
     "JobGroup",
+    "LateTenant",
+    "LateTime",
     "Lateness",
     "MissingExtraError",
     "NewEntry",
@@ -69,6 +72,7 @@ __all__ = [
     "Page",
     "Peak",
     "PeakShare",
+    "Prediction",
     "QuotaError",
     "Retry",
     "Run",
@@ -91,6 +95,7 @@ __all__ = [
 _MODULES = {
     "_api.async_client": ["AsyncClient"],
     "_api.client": ["Client"],
+    "_api.prediction": ["LateTenant", "LateTime", "Prediction"],
     "_api.scheduler": ["Scheduler"],
     "_folder": ["JobFile", "JobGroup", "discover"],
     "_jobs.context": ["JobContext", "current"],

@@ -106,6 +106,7 @@ class AsyncClient:
     running = _awaited(Handle.running)
     stats = _awaited(Handle.stats)
     forecast = _awaited(Handle.forecast)
+    predict = _awaited(Handle.predict)
     calendar = _awaited(Handle.calendar)
     calendars = _awaited(Handle.calendars)
     tenant = _awaited(Handle.tenant)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from types import FunctionType
-from typing import Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from wheelcron._api.decorating import DecoratedJobs
 from wheelcron._api.entry_pages import checked_filter, page_of_rows
@@ -37,6 +37,9 @@ from wheelcron._model.tenants import (
 )
 from wheelcron._model.times import from_ms, key_of
 from wheelcron._schedule.calendars.calendar import Calendar, calendar_from
+
+if TYPE_CHECKING:
+    from wheelcron._api.prediction import Prediction
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -328,6 +331,17 @@ class Handle:
         return forecast_from(
             self._service.execute(operations.forecast, window, times), window, custom.source_of
         )
+
+    def predict(self, start: datetime, end: datetime, workers: int | None = None) -> "Prediction":
+        """Says how late the occurrences in start <= t < end will start, and how many are skipped.
+
+        It replays them through the real engine, with each entry's last duration, the tenants'
+        weights and limits, and the pools of the replicas that are firing. Give `workers` to try
+        a fixed pool of that many in all. It looks at 31 days at most.
+        """
+        from wheelcron._api.predicting import predict  # most programs never do
+
+        return predict(self._service, start, end, workers)
 
     def set_tenant(self, name: Id, **settings: Unpack[PlanSettings]) -> None:
         """Changes the settings that are given. None clears one, and math.inf lifts a default."""

@@ -60,6 +60,13 @@ class Accounts:
             self._unmetered_bytes += len(chunk)
         self._catch_up(left)
 
+    def plans(self) -> Iterator[dict[bytes, Plain]]:
+        """Each tenant's own, and the defaults, a slice at a time."""
+        names = [*self._states]
+        for first in range(0, len(names), _SLICE):
+            some = names[first : first + _SLICE]
+            yield {name: self._states.get(name, UNSET).plan for name in some}
+
     def _catch_up(self, left: int = 0) -> Meter:
         while self._unmetered and self._unmetered_bytes > left:
             self._unmetered_bytes -= len(chunk := self._unmetered.popleft())

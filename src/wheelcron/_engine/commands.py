@@ -12,6 +12,8 @@ from wheelcron._engine.accounts import Accounts
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.history import History, search
+from wheelcron._engine.prediction.reading import workload
+from wheelcron._engine.prediction.shapes import PoolRow
 from wheelcron._engine.watch import Watch
 from wheelcron._model.rows import Message, NewRow
 from wheelcron._schedule import unpack
@@ -35,6 +37,7 @@ class Commands:
         self.accounts = Accounts(engine)
         self.is_metered = True  # a store counts usage by itself
         self.ask_for_profile: Callable[[], None] = self._start_profile  # a store makes its own
+        self.pool_sizes: dict[str, Any] = {}  # set by whoever has the workers
         self.inbox: deque[Message] = deque()
         self.reads: deque[tuple[int | None, str, Iterator[list[Any]]]] = deque()
         # Those of _model/operations.py, and what else a handle sends.
@@ -63,6 +66,8 @@ class Commands:
             "search": lambda *query: surveys.search(engine.table, *query),
             "forecast": lambda *query: surveys.forecast(engine.table, *query),
             "load_profile": lambda now: surveys.load_profile(engine.table, now),
+            "workload": lambda *query: workload(engine, self.accounts, *query),
+            "pools": lambda: [tuple(PoolRow(self.pool_sizes, engine.runs.timings.rows()))],
             "group_ids": lambda group: listing.ids(engine.table, None, group),
             "history": lambda *query: search(self.history.chunks(), *query),
             **skips.handlers(engine),

@@ -1,4 +1,4 @@
-"""How long each job's last few runs took. It outlasts the job's entries, which may run only once."""
+"""How long each job's last few runs took. It outlasts entries, which may run only once."""
 
 from libc.stdint cimport int64_t, uint32_t
 
@@ -7,7 +7,9 @@ cimport cython
 from wheelcron._model.rows cimport JOB_NAME
 
 cdef enum:
-    MOST_JOBS = 256  # since they go with each of a replica's beats
+    # Of all that is told, since it goes with each of a replica's beats.
+    MOST_JOBS = 256
+    MOST_SAMPLES = 1024
 
 
 @cython.final
@@ -41,7 +43,9 @@ cdef class Timings:
         """Each job's name, whether it is async, and its durations in µs."""
         cdef JobTiming timing
         cdef list rows = []
+        cdef int64_t most = min(<int>SAMPLES, MOST_SAMPLES // max(len(self.by_name), 1)), n
         for name, timing in self.by_name.items():
-            samples = [timing.samples[n] for n in range(min(timing.count, <int64_t>SAMPLES))]
+            first = max(timing.count - most, 0)
+            samples = [timing.samples[n % SAMPLES] for n in range(first, timing.count)]
             rows.append((name, timing.job.is_async, samples))
         return rows

@@ -116,6 +116,16 @@ def stats() -> dict[str, Any]: ...
 def forecast(window: Plain, custom_times: dict[int, bytes]) -> Plain: ...
 @_declared(join=_only_item)
 def load_profile(now: int) -> bytes: ...
+@_declared(join=lambda items, *_: items)
+def workload(floor: int, end: int, custom_times: dict[int, bytes]) -> list[Plain]:
+    """Pairs: "entries" and a lot of _engine/prediction/gathering.pyx; or "plans", by tenant."""
+
+
+@_declared()
+def pools() -> list[Plain]:
+    """A PoolRow of _engine/prediction/shapes.py for each replica, the last heard from first."""
+
+
 @_declared(join=_only_item)
 def search(
     text: bytes, tenant: bytes | None, after: bytes, limit: int

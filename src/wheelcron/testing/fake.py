@@ -16,6 +16,7 @@ from wheelcron._api.service import Service
 from wheelcron._api.views import run_from
 from wheelcron._api.waiting import checked_wait, timed_out
 from wheelcron._engine.engine import Engine
+from wheelcron._engine.prediction.shapes import BOUNDLESS
 from wheelcron._jobs.naming import JobPacker
 from wheelcron._model import checks
 from wheelcron._model.errors import OptionError, SchedulerError
@@ -24,6 +25,7 @@ from wheelcron._model.records import Run
 from wheelcron._model.rows import Plain
 from wheelcron._model.settings import Settings, checked_settings
 from wheelcron._model.times import LAST_MS, from_ms, now_ms
+from wheelcron._runtime.supervisor.lanes import sizes_of
 from wheelcron._schedule import unpack
 from wheelcron.testing.references import References
 from wheelcron.testing.runner import LocalRunner, tagging_logs
@@ -52,13 +54,12 @@ class FakeScheduler(Scheduler):
         engine.set_time(_on_the_clock(began), 0)
         references = References(settings["wrappers"], settings["aliases"], stored)
         self._runner = LocalRunner(engine, references, context, cache(lambda: handle_beside(self)))
-        self._transport = transport = LocalTransport(engine, lambda: self._timeline)
+        is_bounded = given.get("workers") is not None
+        boundless = {} if is_bounded else {"workers": BOUNDLESS, "max_workers": BOUNDLESS}
+        sizes = sizes_of(settings) | boundless
+        self._transport = transport = LocalTransport(engine, lambda: self._timeline, sizes)
         self._timeline: FakeTimeline = FakeTimeline(
-            engine,
-            settings,
-            given.get("workers") is not None,
-            self._runner.perform,
-            transport.publish,
+            engine, settings, is_bounded, self._runner.perform, transport.publish
         )
         self._on_standby = self._playing = self._stopped = False
         self._stop_timeout: int | None = None

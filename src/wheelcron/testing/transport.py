@@ -24,12 +24,15 @@ _log = logging.getLogger("wheelcron")
 
 
 class LocalTransport:
-    def __init__(self, engine: Engine, timeline: Callable[[], FakeTimeline]) -> None:
+    def __init__(
+        self, engine: Engine, timeline: Callable[[], FakeTimeline], pool_sizes: dict[str, Any]
+    ) -> None:
         self.subscribers = Subscribers(threaded=False)
         self.custom = CustomSchedules(lambda: engine.now, self._work, self.ask)
         self._engine = engine
         self._emitted: list[Message] = []
         self._commands = Commands(engine, self._emitted.append)
+        self._commands.pool_sizes = pool_sizes
         handlers, monitor = self._commands.handlers, Monitor(engine)
         handlers["stats"] = lambda: self._commands.measure(timeline().running, 0)
         handlers["running"] = lambda tenant: monitor.active_rows(timeline().in_progress(), tenant)

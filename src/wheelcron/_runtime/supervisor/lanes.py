@@ -7,6 +7,12 @@ from typing import Any
 from wheelcron._engine.runs import ASYNC, PLAIN, THREADED
 
 
+def sizes_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that say how many runs a pool can have at once."""
+    names = "workers", "max_workers", "elastic", "threads", "concurrency", "tenant_limit"
+    return {name: settings[name] for name in names}
+
+
 def rooms_of(settings: Mapping[str, Any]) -> dict[int, int]:
     """The lanes that are in use, and how many runs of each one worker has at once."""
     threaded = {THREADED: settings["threads"]} if settings["threads"] > 1 else {}

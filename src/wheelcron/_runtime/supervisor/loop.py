@@ -18,6 +18,7 @@ from wheelcron._jobs.stopping import SHUTDOWN, stop_text
 from wheelcron._model.rows import Message
 from wheelcron._runtime.channel import PolledChannel
 from wheelcron._runtime.processes import working_directory
+from wheelcron._runtime.supervisor.lanes import sizes_of
 from wheelcron._runtime.supervisor.monitor import Monitor
 from wheelcron._runtime.supervisor.pool import Pool
 from wheelcron._schedule import unpack
@@ -43,6 +44,7 @@ class Supervisor:
         if settings["threads"] > 1:
             self.engine.use_threads()
         self.commands = Commands(self.engine, self.emit)
+        self.commands.pool_sizes = sizes_of(settings)
         self.pool = Pool(self.engine, self._selector, settings["worker"], self.emit)
         self._monitor = Monitor(self.engine, self.pool)
         self.coordinator = self._make_coordinator()
@@ -113,7 +115,7 @@ class Supervisor:
                 settings,
                 self.emit,
                 self._publish,
-                self.status,
+                lambda: self.status() | {"pools": self.commands.handlers["pools"]()},
                 self._monitor.running,
             )
             self.commands.is_metered = False

@@ -27,6 +27,11 @@ _SPARES_A_WORKER = 3  # as many as there is room for when `max_workers` is not g
 _SAMPLES_KEPT = 32
 
 
+def kept_for_spares(workers: int, headroom: int) -> int:
+    """The part of an elastic pool's headroom that extras may not take, once it has tenants."""
+    return min(_SPARES_A_WORKER * workers, math.ceil(headroom / 2))
+
+
 class Sample(NamedTuple):
     """What one busy worker was doing at one moment."""
 
@@ -130,7 +135,7 @@ class Sizing:
         """Hung runs would else take every extra, and leave no room for a starved tenant."""
         if not (self.elastic and has_tenants(self._engine.table)):
             return 0
-        return min(_SPARES_A_WORKER * self._workers, math.ceil(self._headroom / 2))
+        return kept_for_spares(self._workers, self._headroom)
 
     def _needed_for_runs(self, load: Load, now: int) -> int:
         """It at most doubles the pool, and then looks again at what the workers are doing."""

@@ -18,6 +18,7 @@ from wheelcron._store.caller import (
     skips,
     surveys,
     tenants,
+    workloads,
 )
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.caller.editing import Editor
@@ -37,6 +38,7 @@ READS: dict[str, Callable[..., Any]] = {
     "calendars": calendars.rows,
     "search": surveys.search,
     "load_profile": surveys.load_profile,
+    "workload": workloads.workload,
     "throttles": plans.throttles,
     "tenant_names": tenants.names,
     "tenant_states": plans.states_in_force,
@@ -82,6 +84,8 @@ class StoreBackend:
         result: object = None
         if name == "stats":
             result = self._stats()
+        elif name == "pools":
+            result = workloads.pools(self.replicas(), self._own.ask((name,)) if self._own else [])
         elif name == "running":
             result = runs.running(self.connections, *cast(Any, arguments))
         elif name == "tenants":

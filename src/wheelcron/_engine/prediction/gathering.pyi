@@ -1,0 +1,13 @@
+from typing import Self, final
+
+from wheelcron._engine.table import Table
+from wheelcron._model.rows import Plain
+
+@final
+class Gatherer:
+    def __new__(cls, floor: int, end: int) -> Self: ...
+    def flush(self) -> Plain: ...
+    def scan(self, table: Table, first: int, budget: int, custom: dict[int, bytes]) -> int: ...
+    def add(
+        self, id: bytes, tenant: bytes, job: str, coming: Plain, most: int, last_run: bytes | None
+    ) -> None: ...

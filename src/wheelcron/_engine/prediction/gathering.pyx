@@ -1,0 +1,180 @@
+"""Packs what a prediction needs of each entry, in lots that can cross a pipe."""
+
+from libc.stdint cimport int64_t, uint32_t
+
+cimport cython
+
+from wheelcron._engine.counts cimport last_of_first
+from wheelcron._engine.last_runs cimport BriefRun, FullRun, brief_at
+from wheelcron._engine.ledger cimport Record
+from wheelcron._engine.marks cimport skips_of
+from wheelcron._engine.slab cimport Buffer, Name
+from wheelcron._engine.table cimport *
+from wheelcron._model.rows cimport JOB_NAME
+from wheelcron._schedule.timetable cimport Timetable
+
+from wheelcron._model.options import options_of
+from wheelcron._schedule import unpack
+
+cdef enum:
+    MOST_REMEMBERED = 80_000  # growing a larger dict would stall the supervisor's loop
+
+
+@cython.final
+cdef class Numbering:
+    """Gives each thing a number, so that it is sent only once."""
+
+    cdef dict numbers
+    cdef list fresh
+    cdef uint32_t count
+
+    def __cinit__(self):
+        self.numbers, self.fresh = {}, []
+
+    cdef int64_t of(self, thing, plain) except -1:
+        if (number := self.numbers.get(thing)) is not None:
+            return number
+        if len(self.numbers) < MOST_REMEMBERED:
+            self.numbers[thing] = self.count
+        self.fresh.append(plain)
+        self.count += 1
+        return self.count - 1
+
+    cdef list flush(self):
+        fresh, self.fresh = self.fresh, []
+        return fresh
+
+
+cdef inline int64_t length_of(const Record* record) noexcept:
+    return max(record.finished - record.started, 0) if record.started else -1
+
+
+cdef int64_t last_duration(Table table, uint32_t index) noexcept:
+    cdef BriefRun* brief = brief_at(table.last_runs, index)
+    if brief == NULL or not brief.finished:
+        return -1
+    if brief.finished > 0:
+        return brief.duration
+    return length_of(&(<FullRun*>table.last_runs.full_runs.items - brief.finished).record)
+
+
+@cython.final
+cdef class Gatherer:
+    """It takes the entries that have an occurrence in floor <= t < end."""
+
+    cdef int64_t floor, end
+    cdef Buffer lot
+    cdef Numbering timetables, jobs, options
+
+    def __cinit__(self, int64_t floor, int64_t end):
+        self.floor, self.end, self.lot = floor, end, Buffer()
+        self.timetables, self.jobs, self.options = Numbering(), Numbering(), Numbering()
+
+    def flush(self):
+        """A lot: the entries, and then the timetables' keys, jobs and options that are new."""
+        return self.lot.flush(), self.timetables.flush(), self.jobs.flush(), self.options.flush()
+
+    def scan(self, Table table not None, uint32_t first, int64_t budget, dict custom):
+        """Takes entries from place `first`. Returns the place to go on from, or 0 after the last.
+
+        `custom` has the packed times of custom schedules, by their tokens.
+        """
+        cdef uint32_t index
+        cdef Entry* entry
+        cdef Gathered item
+        cdef Policy policy
+        cdef Timetable timetable
+        cdef Job job
+        for index in range(first, table.entries.end):
+            if budget <= 0:
+                return index
+            budget -= 1
+            entry = entry_at(table, index)
+            if not is_live(entry) or entry.next >= self.end:
+                continue
+            if tenant_at(table, entry.tenant).flags & SUSPENDED:
+                continue
+            policy, timetable = policy_of(table, entry), timetable_of(table, entry)
+            key = table.timetables.keys[entry.timetable]
+            if policy.custom and policy.custom in custom:
+                key = custom[policy.custom]
+                timetable = unpack(key)
+                budget -= 20
+            item.first, item.anchor = entry.next, entry.anchor
+            if item.first < self.floor:
+                item.first = timetable.next_ms(self.floor - 1, item.anchor)
+                budget -= timetable.cost
+            if item.first >= self.end or item.first > policy.end:
+                continue
+            job = job_of(table, entry)
+            item.duration = last_duration(table, index)
+            item.timetable = self.timetables.of(timetable, key)
+            item.job = self.jobs.of(job, (job.spec[<int>JOB_NAME], job.is_async))
+            item.options = self.options.of(policy, policy.spec)
+            if policy.max_runs or is_watched(table, index):
+                item.first = entry.next
+                budget -= self._write_spells(
+                    item, &entry.id, tenant_name(table, entry), timetable, policy.spec,
+                    skips_of(table, index), remaining_of(table, index),
+                )
+            else:
+                self._write(&item, &entry.id, tenant_name(table, entry))
+        return 0
+
+    def add(
+        self, bytes id not None, bytes tenant not None, str job, coming, int64_t most,
+        bytes last_run,
+    ):
+        """Takes a stored entry: its Coming, what is left of `max_runs`, and its last record."""
+        cdef Timetable timetable
+        cdef Gathered item
+        key, timetable, item.first, item.anchor, options, marks = coming
+        if item.first >= self.end:
+            return
+        item.duration = -1
+        if last_run is not None and len(last_run) >= <Py_ssize_t>sizeof(Record):
+            item.duration = length_of(<const Record*><char*>last_run)
+        item.timetable = self.timetables.of(key, key)
+        item.job = self.jobs.of(job, (job, False))
+        item.options = self.options.of(options, options)
+        cdef Name name = Name(id, len(id), 0), owner = Name(tenant, len(tenant), 0)
+        if most != NEVER or marks.skips:
+            self._write_spells(item, &name, &owner, timetable, options, marks.skips, most)
+        else:
+            self._write(&item, &name, &owner)
+
+    cdef int _write(self, Gathered* item, Name* id, Name* tenant) except -1:
+        item.id_size, item.tenant_size = id.size, tenant.size
+        self.lot.write(item, sizeof(Gathered))
+        self.lot.write(id.text, id.size)
+        return self.lot.write(tenant.text, tenant.size)
+
+    cdef int64_t _write_spells(
+        self, Gathered item, Name* id, Name* tenant, Timetable timetable, plain, tuple skips,
+        int64_t most,
+    ) except -1:
+        """Each spell between two skips becomes an entry with an end. Returns the work done."""
+        options = options_of(plain)
+        cdef int64_t until = min(NEVER if options.end is None else options.end, self.end - 1)
+        cdef int64_t skip, last, following, first = item.first, had = most
+        cdef bytes own_id = id.text[:id.size]
+        cdef Name name
+        for skip in (*skips, NEVER):
+            last = min(skip - 1, until)
+            if first <= last and most > 0:
+                if had != NEVER:
+                    last = last_of_first(timetable, first, last, item.anchor, &most)
+                item.first = timetable.next_ms(max(first, self.floor) - 1, item.anchor)
+                if item.first <= last:
+                    following = timetable.next_ms(last, item.anchor)
+                    if following <= until:
+                        ended = tuple(options._replace(end=following - 1))
+                    else:
+                        ended = plain
+                    item.options = self.options.of(ended, ended)
+                    name = Name(own_id, len(own_id), 0)
+                    self._write(&item, &name, tenant)
+                    own_id = b"%s\0%d" % (id.text[:id.size], skip)
+            if first <= skip < NEVER:
+                first = timetable.next_ms(skip, item.anchor)
+        return 10 * (1 + len(skips)) + (0 if timetable.period else had - most)
