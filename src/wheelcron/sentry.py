@@ -17,6 +17,9 @@ def check_in(job: Callable[..., Any]) -> Callable[..., Any]:
     The monitor is created with the entry's schedule if that is a plain five-field expression or an
     interval of whole minutes, and there is no calendar; otherwise create it in Sentry. A
     FakeScheduler sends nothing.
+
+    Each entry is one monitor, so use it for your own few jobs and not for every tenant's. An id
+    with capitals or punctuation is simplified for the slug, and gets a hash.
     """
     return watched(job, _begin)
 

@@ -15,12 +15,12 @@ from wheelcron._store.caller.connections import connections_to
 
 
 class Client(Handle):
-    """A scheduler's editing and reading methods, with no process. Any thread may call it.
+    """Edits and reads a store from any process. It runs no jobs, and need not be able to import
+    them.
 
-    With a URL, an edit that has returned is committed. `store` may instead be the application's
-    way into PostgreSQL: a psycopg or psycopg2 connection, Django's `connection`, or a SQLAlchemy
-    Session, scoped_session or Connection. An edit is then part of its transaction, and a call that
-    fails leaves that transaction usable. The client never commits it, and never closes it.
+    It has all of the [calls that edit and read], and any thread may call it. With a URL, an edit
+    that has returned is committed. `store` may instead be your own PostgreSQL connection or
+    session: see [Your own transaction]. `with client:` closes it at the end.
     """
 
     def __init__(

@@ -14,7 +14,12 @@ from wheelcron._store.drivers.address import address_of
 
 
 def backup(store: Store, file: Annotated[Path, typer.Argument(help="Where to write.")]) -> None:
-    """Copy a SQLite store, with every namespace, into one file. Replicas may keep running."""
+    """Copy a SQLite store, with every namespace, into one file. Replicas may keep running.
+
+    The file is itself a store, with all that was committed when the command began, and with the
+    store's permissions. An earlier backup is replaced only once the new one is whole, so the folder
+    needs room for both. The copy has this release's format, even if the store is older.
+    """
     from wheelcron._store.drivers.sqlite.backup import back_up
 
     url = _sqlite_url(store, "back up PostgreSQL with pg_dump --schema=NAMESPACE")
@@ -25,7 +30,12 @@ def backup(store: Store, file: Annotated[Path, typer.Argument(help="Where to wri
 
 
 def recover(store: Store, namespace: Namespace = NAMESPACE) -> None:
-    """Open a SQLite store that has lost its -replicas file. Its last runs may then repeat."""
+    """Open a SQLite store that has lost its -replicas file. Its last runs may then repeat.
+
+    Stop every replica first. Every entry and edit stays. Runs that only the lost file recorded
+    follow `misfire`, even under `at_most_once`. It mends one namespace, and does nothing to a store
+    that is whole.
+    """
     from wheelcron._store.drivers.sqlite.files import SqliteDatabase
 
     url = _sqlite_url(store, "a PostgreSQL store has no second file to lose")

@@ -10,7 +10,11 @@ from wheelcron._model.wording import counted
 
 
 def check(folder: Folder = None, as_json: AsJson = False) -> None:
-    """Report everything that is wrong with a jobs folder."""
+    """Report everything that is wrong with a jobs folder.
+
+    It fails if any file is bad, or if there are no jobs. The JSON has `ok`, the ids as `jobs`, and
+    `problems`, each with a `path` and a `cause`.
+    """
     try:
         jobs = inventory(folder)
     except FolderError as error:

@@ -56,7 +56,10 @@ def add(
     ] = "replace",
     **given: Any,
 ) -> None:
-    """Add an entry to a store, or replace one."""
+    """Add an entry to a store, or replace one.
+
+    The job is not imported, so a wrong name shows later, as runs that end in an error.
+    """
     given = _read_values(given | {"args": args, "kwargs": kwargs}, tz)
     given["if_exists"], when = checked_if_exists(if_exists), _schedule_of(schedule, tz)
     with open_client(store, namespace, create=True) as client:
@@ -98,7 +101,10 @@ def update(
     ] = None,
     **given: Any,
 ) -> None:
-    """Change a stored entry. What is not given stays as it is."""
+    """Change a stored entry. What is not given stays as it is.
+
+    A time with no offset is read in the entry's zone.
+    """
     named = {"tz": tz, "job": job, "tenant": tenant, "args": args, "kwargs": kwargs}
     given |= {name: value for name, value in named.items() if value is not None}
     defaults = {
@@ -164,7 +170,10 @@ def _json_option(flag: str, text: str, kind: type, example: str) -> Any:
 def remove(
     store: Store, id: Id = None, tenant: Whose = None, namespace: Namespace = NAMESPACE
 ) -> None:
-    """Remove an entry from a store, or all of a tenant's."""
+    """Remove an entry from a store, or all of a tenant's.
+
+    An id or a tenant that matches nothing is an error, as it is for `pause` and `resume`.
+    """
     _edit("remove", store, namespace, id, tenant)
 
 

@@ -30,7 +30,11 @@ def export(
         typer.Option("--set", metavar="NAME=VALUE", help="One of the target's settings."),
     ] = None,
 ) -> None:
-    """Print the files with which a platform's own cron runs the jobs."""
+    """Print the files with which a platform's own cron runs the jobs.
+
+    Run it from the project's top folder. `--write` keeps a file's other keys and comments. If any
+    job is refused, every cause is listed and nothing is written.
+    """
     from wheelcron.export import Project
     from wheelcron.export.plugins import find_exporter, run_exporter
 

@@ -34,7 +34,10 @@ def history(
     tracebacks: Annotated[bool, setting("tracebacks", "Show each error in full.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a store's runs, newest first."""
+    """Show a store's runs, newest first.
+
+    Times are UTC. If there are more runs, it prints the `--before` that shows the next page.
+    """
     with open_client(store, namespace) as client:
         runs = client.history(
             id,

@@ -60,7 +60,11 @@ def list_entries(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a folder's jobs or a store's entries. Each has its next time."""
+    """Show a folder's jobs or a store's entries. Each has its next time.
+
+    In JSON, `next` is UTC. A folder on the command line wins over WHEELCRON_STORE. With
+    `--order id`, it prints the `--after` that shows the next page.
+    """
     store, suspended = source_store(invocation, store), set[str]()
     cursor, order = None, order or (None if after is None else "id")
     if store:

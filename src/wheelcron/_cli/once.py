@@ -33,7 +33,15 @@ def once(
     log_level: LogLevel = "info",
     **settings: Any,
 ) -> None:
-    """Run one job now. The status is 0 (ok), 1 (error), 3 (crashed), 4 (Abandon), 124 (timeout)."""
+    """Run one job of a folder now.
+
+    It makes one attempt in a worker process, with the job's timeout and wrappers. It ignores the
+    schedule, `retries`, `singleton` and any store. If the job raises Retry, it waits and tries
+    again.
+
+    The status is 0 for ok, 1 for an error, 3 for a crash, 4 if the job raised Abandon and 124 for a
+    timeout. After SIGINT it is 130, and after SIGTERM 143.
+    """
     start_logging(log_format, log_level)
     job = one_job(folder, id)
     if project := application.get():

@@ -51,7 +51,10 @@ def next_times(
     working_day: Annotated[int, typer.Option(help=OPTIONS["working_day"].help)] = 1,
     as_json: AsJson = False,
 ) -> None:
-    """Describe a schedule and show its coming times."""
+    """Describe a schedule and show its coming times.
+
+    It marks each time that daylight saving moves.
+    """
     expression, *unquoted = words
     if unquoted:
         raise ScheduleError('put the schedule in quotes, as in: wheelcron next "0 9 * * *"')

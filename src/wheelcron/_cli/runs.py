@@ -35,7 +35,10 @@ def cancel(
     namespace: Namespace = NAMESPACE,
     reason: Annotated[str | None, typer.Option(help="Why, for the run's record.")] = None,
 ) -> None:
-    """Stop a waiting or running run, on whichever replica has it."""
+    """Stop a waiting or running run, on whichever replica has it.
+
+    A key that matches no such run is an error.
+    """
     read_key(key)
     with open_client(store, namespace) as client:
         if not client.cancel(key, reason):

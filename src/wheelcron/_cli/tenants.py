@@ -87,7 +87,10 @@ def set_tenant(
     namespace: Namespace = NAMESPACE,
     **given: str,
 ) -> None:
-    """Change a tenant's plan. Only what is given changes; "none" clears it."""
+    """Change a tenant's plan. Only what is given changes; "none" clears it.
+
+    "inf" frees the tenant from a default. A rate is written like 100/1m.
+    """
     if (name is not None) == defaults:
         raise OptionError("set-tenant takes a name or --defaults, and not both")
     settings = _settings_from(PLAN_FIELDS, given)
@@ -136,7 +139,10 @@ def suspend(
     namespace: Namespace = NAMESPACE,
     reason: Annotated[str | None, typer.Option(help="Why, for whoever looks later.")] = None,
 ) -> None:
-    """Run nothing of a tenant's until it is unsuspended."""
+    """Run nothing of a tenant's until it is unsuspended.
+
+    A tenant with no entries and no settings is an error.
+    """
     with open_client(store, namespace) as client:
         # The library takes any name, but a mistyped one must not look like success.
         if not service_of(client).knows_tenant(tenant):

@@ -29,7 +29,11 @@ def dump(
     file: Annotated[Path, typer.Argument(help="Where to write; - is stdout.")] = _STANDARD,
     namespace: Namespace = NAMESPACE,
 ) -> None:
-    """Write a store's entries, tenants and throttles as JSON Lines."""
+    """Write a store's entries, tenants and throttles as JSON Lines.
+
+    It replaces an earlier file only once the new one is whole. It leaves out history, the retention
+    and removed entries.
+    """
     count = 0
     # A bar would be drawn over lines that go to the same terminal.
     hidden = file == _STANDARD and sys.stdout.isatty()
@@ -45,7 +49,11 @@ def restore(
     file: Annotated[Path, typer.Argument(help="What to read; - is stdin.")] = _STANDARD,
     namespace: Namespace = NAMESPACE,
 ) -> None:
-    """Add the entries of a dump to a store: all of them, or none."""
+    """Add the entries of a dump to a store: all of them, or none.
+
+    An entry that is there already is replaced as by `add`. It keeps its own progress, but is paused
+    or resumed as its line says. Other entries stay.
+    """
     if _is_database(file):
         raise StoreError(
             f"{file} is a database, not a dump; to restore a backup, stop every replica and put "

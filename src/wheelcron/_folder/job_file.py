@@ -26,7 +26,9 @@ class JobFile:
     id: str
     path: Path
     job: str
+    """Its import path, such as "app.jobs.billing.invoices:run"."""
     summary: str
+    """The first line of the file's docstring, or else of that of `run`."""
     schedule: Any
     tz: str
     tenant: str | None

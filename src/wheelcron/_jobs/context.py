@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class JobContext:
+    """What a job can learn about its run. `key` and the fields that it shares are as in its Run."""
+
     entry_id: str
     tenant: str | None
     key: str
     scheduled_at: datetime
     attempt: int
     deadline: datetime | None
+    """When its timeout ends it."""
     app: Any = field(repr=False)
+    """What the scheduler's `context=` function built in this worker."""
     # Only a test's context has one of its own.
     _scheduler: "Callable[[], Handle] | None" = field(
         default=None, repr=False, compare=False, kw_only=True
@@ -35,6 +39,9 @@ class JobContext:
         An edit takes effect at once, and stands even if the run then fails. The calls block, so an
         async job that makes many should use `asyncio.to_thread`. A job that no scheduler runs, as
         behind `web.triggers`, gets SchedulerError.
+
+        A job cannot use a schedule object or `parser=`, or change the zone or options of an entry
+        that has one. Without a store, edits raise SchedulerError once `stop` has begun.
         """
         if not (reach := self._scheduler or Running.scheduler):
             raise SchedulerError(
@@ -67,7 +74,10 @@ class Running:
 
 
 def current() -> JobContext:
-    """The context of the run that this code is part of."""
+    """The context of the run that this code is part of. Outside a job it raises SchedulerError.
+
+    It works in the tasks that a job starts, and in its threads if the run has the worker to itself.
+    """
     context = find_context()
     if context is None:
         raise SchedulerError("wheelcron.current() works only inside a running job")

@@ -13,7 +13,7 @@ class ScheduleError(WheelcronError, ValueError):
 
 
 class OptionError(WheelcronError, ValueError):
-    """An option, id or tenant has a value that is not allowed."""
+    """An option, id, tenant or key has a value that is not allowed."""
 
 
 class ConflictError(WheelcronError, ValueError):
@@ -23,7 +23,8 @@ class ConflictError(WheelcronError, ValueError):
 class QuotaError(WheelcronError, ValueError):
     """An edit would break a tenant's quota. The message is fit to show to the customer.
 
-    `quota` is "max_entries" or "min_interval", and `allowed` is its value.
+    To word it yourself, read `tenant`, `quota` ("max_entries" or "min_interval"), `allowed` and,
+    for an interval, the entry's `id`.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class ExportError(WheelcronError):
 
 
 class MissingExtraError(WheelcronError, ImportError):
-    """An optional dependency is not installed."""
+    """An optional dependency is not installed. The message gives the `pip` command."""
 
 
 class Interrupted(BaseException):

@@ -98,28 +98,127 @@ class EntryOptions(TypedDict, total=False):
     """The same options, as `add` takes them. `wrappers` goes with the job."""
 
     timeout: Duration | None
+    """It counts from the run's start. `math.inf` is no limit, and by default the scheduler's
+    `timeout` holds. See [Stopping a run].
+    """
     overlap: str
+    """It applies when an occurrence comes due while the last one is waiting, running or due a
+    retry.
+
+    - `"skip"`: the new one is `skipped`.
+    - `"allow"`: it runs beside the others.
+    - `"queue"`: it waits. They run one at a time and in order, retries included.
+    - `"replace"`: the old one is stopped and `cancelled`, and then the new one runs.
+
+    Manual runs, backfills and catch-ups are never skipped or replaced, and do not count as the last
+    occurrence. Unless this is `"allow"`, they take turns with the entry's other runs.
+
+    An entry may have 1,000 unfinished runs, and all entries together a million beyond their first.
+    Past that, new ones are `skipped`. A backfill or a catch-up counts as one run, and is
+    `cancelled` past 2,000.
+    """
     misfire: str
+    """It applies to occurrences that passed while nothing was firing: before `start`, on standby,
+    in a store's downtime, or when the clock jumped ahead by over a second. A datetime that has
+    passed when you add it counts too. Waiting for a worker is never a misfire.
+
+    - `"once"`: the latest runs. The rest are `missed`, in one record with a `count`.
+    - `"all"`: each runs, one at a time and in order.
+    - `"skip"`: the latest runs if it is no older than `grace`. The rest are `missed`.
+
+    If you edit an entry's schedule while nothing is firing, this is applied to the old schedule's
+    overdue occurrences at once. Those that it picks run when firing starts.
+    """
     grace: Duration
+    """It is for `misfire="skip"`. It is also how long a singleton waits for a Redis that
+    is down.
+    """
     retries: int
+    """A run is retried after `error`, `timeout` or `crashed`, up to 1,000 times. Each attempt has
+    its own Run. A job can also raise Retry or Abandon.
+    """
     backoff: Duration
+    """Each later wait is twice the last, up to an hour or `backoff`, whichever is longer. A run
+    holds no worker while it waits.
+    """
     jitter: Duration
+    """The delay follows from the occurrence's key, so replicas agree on it. `scheduled_at` stays as
+    scheduled. No run is delayed past `end` or the entry's next occurrence. Manual runs, backfills
+    and catch-ups are not delayed.
+    """
     start: datetime | None
+    """It is inclusive, and an interval counts from it. One in the past causes no catch-up."""
     end: datetime | None
+    """It is inclusive. An entry with no occurrence left is removed once its last run has ended,
+    unless it is paused.
+    """
     wrappers: Sequence[JobRef]
+    """Decorators that go round this job, up to 100. Each worker applies them once. The first is
+    outermost, and the scheduler's go outside the entry's. One that acts after an async job must be
+    async itself: tell the two kinds apart with `inspect.iscoroutinefunction`.
+    """
     singleton: bool
+    """It needs `redis=`: see [Singletons]. With a store, every entry is one already."""
     delivery: str
+    """It needs a store, and is about a run whose replica died before it had stored the result.
+
+    - `"at_least_once"`: it runs again, with the same `key` and `attempt`.
+    - `"at_most_once"`: it is `crashed`, with no retry, and may or may not have run. That includes
+      the next few runs that the workers were about to start.
+
+    A run that `stop(timeout=)` or the end of `outage` killed is `cancelled`, and runs again only
+    under `"at_least_once"`.
+    """
     isolated: bool
+    """It runs on that process's main thread, whatever `threads` and `concurrency` are. Use it for a
+    job that is not thread-safe, sets signal handlers, computes for long or may crash.
+    """
     stop_grace: Duration | None
+    """After that it is killed. By default the scheduler's `stop_grace` holds."""
     priority: int
+    """It is from -100 to 100. It has no effect between tenants, so customers may set it. Nor does
+    it order plain, threaded and async runs against each other.
+    """
     throttle: str | None
+    """It is a name, as given to [`set_throttle()`]."""
     pause_after: int | None
+    """An occurrence has failed once its last retry has. Manual runs count too. Skipped and
+    cancelled ones neither count nor end the streak. The Run that did it has `paused_entry` set. An
+    entry that is resumed has as many chances again.
+    """
     keep_result: bool
+    """`Run.result` then holds it, up to 16 KiB. If the value is larger or is not JSON, the run is
+    still `ok`. Its `result` is None, its `reason` says why, and a warning is logged.
+    """
     max_runs: int | None
+    """An occurrence counts once it starts, whether it succeeds or fails. Retries, manual runs and
+    backfills do not count. A run that may have started on a replica that died does, so there can be
+    fewer runs than this, but never more.
+
+    The count belongs to the id, and goes on through `add` and `update`. So an entry that has had
+    its runs stays ended, and you can add it at each boot. A higher number gives it the difference,
+    and a lower one cancels waiting runs beyond it. An entry that had no `max_runs` counts from now.
+    To start afresh, `remove` it first.
+
+    Without a store, each scheduler counts its own runs, and remembers at least the last 100,000
+    entries that ended. So a singleton on Redis, an export and the endpoint refuse this option.
+    """
     calendar: str | None
+    """It is a name, as given to [`set_calendar()`]. The day is the local one, in the entry's zone.
+    A schedule object of your own cannot have one.
+    """
     roll: str
+    """`"skip"` drops it, and leaves no record. `"forward"` and `"backward"` move it to the next or
+    the previous open day, at the same local time. Occurrences that land together run once. `start`,
+    `end`, `max_runs`, skips and `min_interval` go by the times after the roll.
+    """
     working_day: int
+    """`"0 9 1 * *"` with `roll="forward", working_day=3` is the month's third working day."""
     spread: Duration
+    """It is a day at most. Unlike `jitter`, it keeps clear of the peaks of other entries. An entry
+    keeps its place from day to day and on every replica, unless the load there changes. It cannot
+    go with `jitter` or `overlap="replace"`.
+    """
 
 
 class Option(NamedTuple):

@@ -16,7 +16,13 @@ ABANDONED_LINE = "The job abandoned this occurrence, so it is not retried."
 class Retry(Exception):
     """Raise it in a job to be tried again `after` so many seconds, without using an attempt.
 
-    It works 100 times for one occurrence, and is then an error like any other.
+    `after` may be 7 days at most. The run is recorded as an `error` with `will_retry`, even with
+    `retries=0` or `delivery="at_most_once"`. It then waits like any other retry, and a store keeps
+    it across restarts. It works 100 times for one occurrence, and is then an ordinary error.
+
+    Retry and Abandon are Exceptions, so a wrapper that catches everything must raise them again. An
+    exception group of only these two counts as Abandon if it has one, and otherwise as its longest
+    Retry.
     """
 
     __module__ = "wheelcron"
@@ -42,6 +48,6 @@ class Retry(Exception):
 
 
 class Abandon(Exception):
-    """Raise it in a job to end as `error` with no retry, whatever `retries` says."""
+    """Raise it in a job to end as `error` with no retry. Later occurrences run as usual."""
 
     __module__ = "wheelcron"

@@ -23,12 +23,17 @@ if TYPE_CHECKING:
 
 
 class Schedule(Occurrences):
-    """A cron expression, a recurrence rule or an interval, in a time zone. `parse` makes one."""
+    """A cron expression, a recurrence rule or an interval, in a time zone. `parse` makes one.
+
+    `after` must be aware, and an interval counts from it. Each time has its zone's fixed offset, so
+    the two 01:30s of a repeated hour differ. Schedules can be pickled and hashed, and are equal
+    when their rules and zones are, however they were spelt.
+    """
 
     __slots__ = ()
 
     def describe(self) -> str:
-        """The schedule in English."""
+        """The schedule in English, for people to read. The wording may change between releases."""
         return describe_packed(self._timetable.packed)
 
     def __eq__(self, other: object) -> bool:

@@ -1,4 +1,35 @@
-"""Time zones, always from the tzdata package, so that replicas agree whatever their hosts hold."""
+"""Time zones, always from the tzdata package, so that replicas agree whatever their hosts hold.
+
+## Time zones
+
+`tz` may be an IANA name, a Windows name such as `"Eastern Standard Time"`, an offset, or a zone of
+`zoneinfo`, pytz or dateutil. `"UTC+8"`, `"GMT+8"` and `"+08:00"` are all eight hours ahead of UTC.
+IANA's own `Etc/GMT+8` keeps its meaning, which is eight hours behind.
+
+A zone in the text wins over `tz`, as in `CRON_TZ=Asia/Tokyo 30 4 * * *`, `TZ=UTC @monthly` or
+`0 22 * * MON-FRI America/Chicago`. An abbreviation there, such as `EST`, is refused, because it
+does not settle the place. So is a zone object with no name, such as dateutil's `tzlocal()`.
+
+The rules always come from the `tzdata` package, and never from the host. To take in new rules,
+upgrade it and restart. Keep all replicas on one version.
+
+### When the clocks change
+
+The rule is Debian cron's. A schedule has a fixed time if neither its minute nor its hour starts
+with `*`.
+
+| Schedule | The clocks skip an hour | The clocks repeat an hour |
+|---|---|---|
+| A fixed time, such as `30 2 * * *` | due once, as the gap ends | due in the first pass only |
+| Any other, such as `30 * * * *` | not due in the gap | due in both passes |
+
+### When the machine's clock is set back
+
+Entries go on from the corrected time, and the step is logged. An occurrence that ran under the
+wrong clock does not run again, and one that was only `missed` runs as usual. An entry that ended
+under the wrong clock comes back if there is a store; otherwise add it again. After a step of 10
+seconds or less, entries just wait for their next times.
+"""
 
 import os
 import re

@@ -1,4 +1,25 @@
-"""Cloudflare: `[triggers] crons` in wrangler.toml, and a Worker that calls the endpoint."""
+"""Cloudflare: `[triggers] crons` in wrangler.toml, and a Worker that calls the endpoint.
+
+## Cloudflare
+
+It writes `wrangler.toml` and `wheelcron-worker.js`, or what `--set file=` and `--set worker=` name.
+The Worker only forwards triggers, and a call may last 900 s. It needs the extra `export`.
+
+```sh
+wheelcron export cloudflare --write
+npx wrangler deploy
+npx wrangler secret put WHEELCRON_URL   # https://example.com/wheelcron
+npx wrangler secret put CRON_SECRET
+```
+
+- An account has 5 triggers on the free plan, and 250 on a paid one. Past the first number the
+  export warns, and past the second it refuses. Jobs with equal triggers share them.
+- A Worker has 6 calls open at a time, so more are warned of.
+- If `main` is a Worker of your own, its triggers stay. Import the generated module, and call its
+  `scheduled(controller, env)` from yours.
+- A Pages project, or one with a `wrangler.json` or `wrangler.jsonc`, needs a second Worker:
+  `--set file=cron/wrangler.toml`.
+"""
 
 import json
 import os

@@ -1,4 +1,20 @@
-"""Deno: a module of `Deno.cron` calls to the endpoint."""
+"""Deno: a module of `Deno.cron` calls to the endpoint.
+
+## Deno
+
+It writes `wheelcron-crons.js`, or what `--set file=` names. Import that at the top of your entry
+point, and set `WHEELCRON_URL` and `CRON_SECRET`. Outside Deno Deploy:
+
+```sh
+deno run --unstable-cron --allow-env --allow-net=example.com wheelcron-crons.js
+```
+
+- Deno Deploy fires on every timeline, and the module calls only from `production`. To call from
+  another, name it in `WHEELCRON_TIMELINE`.
+- The free plan has 10 crons, and the runtime takes 100. Past the first number the export warns, and
+  past the second it refuses.
+- Deno skips a trigger whose last call is still open, so any `overlap` but `"skip"` is warned of.
+"""
 
 import json
 from collections import Counter

@@ -1,4 +1,44 @@
-"""Kubernetes: a CronJob for each schedule, which runs `wheelcron once`."""
+"""Kubernetes: a CronJob for each schedule, which runs `wheelcron once`.
+
+## Kubernetes CronJobs
+
+It writes `cronjobs.yaml`, or what `--set file=` names. It needs the extra `export`, Kubernetes
+1.27, and no endpoint.
+
+```sh
+wheelcron export kubernetes --set app=shop --set image=registry.example.com/shop:1.4 --write
+kubectl apply -f cronjobs.yaml --prune -l wheelcron/app=shop --prune-allowlist=batch/v1/CronJob
+```
+
+`app` must differ from any other in the namespace. The second command deletes the CronJobs of this
+application's removed jobs, and nothing else. With no jobs left, the file holds one suspended
+CronJob, because `kubectl` prunes nothing for an empty file.
+
+Keep the file in your repository, since later exports read it. They keep the names, the image, and
+what you add, such as `env` and `resources`. A new job's CronJob starts with none of those. The
+container must keep the name `wheelcron`, and have that command on its path. If the jobs folder is
+elsewhere in the image, give `--set folder=/srv/app/jobs`. For `ctx.app`, set `WHEELCRON_CONTEXT`.
+
+It takes only schedules that five plain fields can say exactly, in a named zone or at an offset of
+whole hours. So it refuses `L`, `W`, `#`, a weekday together with a date, a year, a datetime, `end`,
+a future `start`, a calendar, a fixed time that the clocks skip or repeat, and a list whose items
+coincide. It warns of `backoff`, `jitter`, `spread`, `singleton` and `misfire="all"`, which have no
+effect.
+
+Each attempt runs `wheelcron once` in a new pod, with a fresh `ctx.key` and its start as
+`ctx.scheduled_at`. Exports own the name, the label, `schedule`, `timeZone`, `command`, `args`,
+`restartPolicy` and these keys:
+
+- `concurrencyPolicy` follows `overlap`. `"skip"` and `"queue"` are `Forbid`.
+- `backoffLimit` is `retries`. For Abandon to end them, add a `podFailurePolicy` with `FailJob` on
+  the exit code 4.
+- `startingDeadlineSeconds` is `grace`, and at least 900, or 10 with `misfire="skip"`. Kubernetes
+  starts the latest missed time within it, even of a schedule that you have just changed. With
+  `"queue"` it is at least the next key.
+- `activeDeadlineSeconds` allows each attempt its `timeout`, 5 minutes to start, and the wait before
+  a retry. It also ends a Job whose pod never starts, so `timeout = math.inf` is refused with
+  `Forbid`.
+"""
 
 import math
 import re

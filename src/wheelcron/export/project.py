@@ -12,7 +12,12 @@ from wheelcron.export.triggers import Trigger, utc_triggers
 
 
 class Project:
-    """An exporter is a function that takes this and returns the new text of each file, by path."""
+    """An exporter is a function that takes this and returns the new text of each file, by path.
+
+    `jobs` has a JobFile for each job, and `folder` is their folder's path. Name the function under
+    the entry point group `wheelcron.exporters`. Printing, `--write` and `--check` then work as they
+    do for the targets that are built in.
+    """
 
     def __init__(self, jobs: Sequence[JobFile], folder: str, settings: Mapping[str, str]) -> None:
         self.jobs = tuple(jobs)
@@ -39,6 +44,7 @@ class Project:
             raise ExportError(f"{path} is not UTF-8 text; save it as that") from None
 
     def warn(self, reason: str, job: JobFile | None = None) -> None:
+        """Reports something that does not stop the export, once the exporter returns."""
         self._warnings.append(f"{job.id}: {reason}" if job else reason)
 
     def advise(self, text: str) -> None:

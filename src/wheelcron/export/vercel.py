@@ -1,4 +1,28 @@
-"""Vercel: `crons` or `schedules` in vercel.json, which call the endpoint directly."""
+"""Vercel: `crons` or `schedules` in vercel.json, which call the endpoint directly.
+
+## Vercel
+
+It writes `vercel.json`, or what `--set file=` names. Set `CRON_SECRET` in the project's
+environment. If the endpoint is not at `/wheelcron`, say where with `--set path=/api/cron`.
+wheelcron owns only the crons below that path, so after a move, delete the old ones yourself.
+
+- A project may have 100 crons. The Hobby plan refuses one that fires more than once a day, so a job
+  with up to 8 trigger times a day gets a cron for each.
+- Hobby may call at any minute of the hour. The job then runs when it is called, perhaps early, and
+  an early run is not held to `overlap` across processes.
+- Vercel's crons follow no redirect. The export allows for `trailingSlash`, but any other redirect
+  of the endpoint stops the jobs, with no error.
+- A call names its expression and no time. One that comes after the same expression has fired again
+  is taken for that later firing.
+- A call may last `maxDuration`, 300 s by default. The export raises that as needed, and never
+  lowers it. Past 300 s it needs a paid plan, past 800 s Vercel's extended duration beta, and past
+  1,800 s it is refused. If you lower the default in Vercel's dashboard, put the same value in
+  `vercel.json`.
+- If the application's file is not where Vercel looks by default, or in `tool.vercel.entrypoint`,
+  name it with `--set function=FILE`.
+- The export writes `crons`, unless the file has Vercel's newer `schedules`. That form has not been
+  tried on Vercel, so check that the first call arrives.
+"""
 
 import json
 import re

@@ -56,7 +56,40 @@ def triggers(
     redis: str | None = None,
     namespace: str = SETTINGS["namespace"].default,
 ) -> Starlette:
-    """An ASGI app for the triggers of `wheelcron export`. `secret` defaults to $CRON_SECRET."""
+    """An ASGI app for the triggers of `wheelcron export`.
+
+    `secret` needs 16 characters, and is by default `$CRON_SECRET`. The other arguments are as for a
+    Scheduler. Each run gets a fresh worker process, and the response comes when it has ended. So
+    the host must let a request start processes, and last that long.
+
+    A trigger is a GET or POST of `/JOB_ID`, with the secret as a bearer token. A GET of `/` lists
+    the jobs, and reports any bad file. A trigger has one or both of these headers:
+
+    - `x-wheelcron-time` is when it fired, such as `2030-01-31T09:00:00Z`.
+    - `x-wheelcron-schedule` or `x-vercel-cron-schedule` is its expression in UTC. The call stands
+      for that expression's latest firing.
+
+    `?limit=SECONDS` says how long the call may stay open; for Vercel it is 300 by default. With the
+    header `x-wheelcron-keepalive`, a slow call begins a 200 response after 25 s and sends a blank
+    line every 25 s, so that proxies wait. Only the body then tells the outcome.
+
+    | HTTP | `status` in the body | Meaning |
+    |---|---|---|
+    | 200 | `ok` | The job ran. |
+    | 200 | `not_due` | The trigger's time is not an occurrence. |
+    | 200 | `duplicate` | Another call or a replica has this occurrence. |
+    | 200 | `skipped`, `cancelled` | `overlap` dropped or replaced it. |
+    | 500 | `error`, `crashed` | The last attempt failed. See the application's log. |
+    | 504 | `timeout` | The job's time or the call's ran out. |
+    | 503 | `missed` | Redis was away, or time ran out in the queue. Call again. |
+    | 400 | `refused` | The limit or time is unreadable, in the future, or over a day old. |
+    | 401, 404 | `refused` | The secret is wrong; there is no such job. |
+    | 409 | `refused` | The trigger is of an older schedule. Export again. |
+
+    Platforms can deliver a trigger twice, and one web process runs an occurrence once. To hold that
+    across processes, make the job a `singleton` and pass `redis=`. `wheelcron run` takes the same
+    claim, so both can run while you move from one to the other.
+    """
     secret = tokens.usable(os.environ.get("CRON_SECRET") if secret is None else secret)
     if not secret:
         raise OptionError(

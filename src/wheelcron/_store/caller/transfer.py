@@ -1,4 +1,36 @@
-"""A store's entries as JSON Lines, with their pauses, anchors, progress and unfinished runs."""
+"""A store's entries as JSON Lines, with their pauses, anchors, progress and unfinished runs.
+
+## The format of a dump
+
+[`wheelcron dump`] writes one entry on each line. Only `id`, `schedule` and `job` are required.
+
+```json
+{"id": "acme:digest", "schedule": "0 9 * * MON", "job": "app.jobs:digest", "tenant": "acme"}
+```
+
+- `schedule` is text, `{"every": seconds}`, `{"at": time}`, or a list of those.
+- `tz`, `tenant`, `args`, `kwargs`, `options`, `group`, `paused` and `pause_reason` are as for
+  `add`, with durations in seconds. A value that JSON lacks looks like `{"$uuid": "..."}`.
+- `next`, `prev`, `anchor` and `ended` are its progress. Without `next`, it starts from now.
+- `version`, `last_run`, `last_success`, `failures`, `paused_at`, `paused_until` and `skips` are as
+  in Entry, and `spent` is how much of `max_runs` is used. A restore never lowers a version, and a
+  stored entry keeps its own last run.
+- `unfinished`, `requests`, `compiled` and `format` are wheelcron's own. Leave them as they are.
+
+Before the entries come lines that have a `kind`, for the defaults, tenants, throttles and
+calendars.
+
+```json
+{"kind": "tenant", "name": "acme", "settings": {"max_entries": "unlimited"}, "usage": {"ok": 12}}
+```
+
+Their settings and suspensions replace the store's. Usage rises to the dump's figures, so restoring
+twice counts nothing twice. Entries must meet the store's quotas, unless the dump has settings for
+their tenant.
+
+If an entry's timing was edited while no replica ran, a dump leaves out the occurrences that had
+passed before that edit.
+"""
 
 import json
 import math
