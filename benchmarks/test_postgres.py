@@ -2,9 +2,9 @@
 
 The server is on the same machine, with `initdb`'s settings, so `fsync` is on. For the sustained
 rate, one replica with two workers fires 32,000 entries every second, with history on. The rate is
-that at which rows reach the table `runs`, over 15 seconds, and every occurrence
+that at which runs reach history, over 15 seconds, and every occurrence
 must run. The backlog is of records that wait in the journal, at its largest in each half.
-History starts empty, so its indexes fit in memory. Statements are counted by `pg_stat_statements`,
+Statements are counted by `pg_stat_statements`,
 and bytes written are those of the write-ahead log. The peers' rates are as their authors published
 them, on other hardware.
 
@@ -26,8 +26,13 @@ from support.waiting import wait_for
 from timing import sleep_to
 
 import wheelcron
-from wheelcron._engine.ledger import rows as records_of
+from wheelcron._engine.ledger import select
 from wheelcron._engine.persistence.journal import SHARDS
+from wheelcron._model.history_query import EVERY_OUTCOME
+from wheelcron._store.history import blocks
+from wheelcron._store.history.index import read_nodes
+from wheelcron._store.history.nodes import Node
+from wheelcron._store.history.parts import HISTORY_TABLES
 
 LARGE = workload.SIZES[-1]
 
@@ -54,13 +59,34 @@ def counters(server):
         time.time(),
         statements(server),
         log,
-        one(server, "SELECT count(*) FROM wheelcron.runs WHERE outcome = 0"),
+        filed_runs(server),
     )
 
 
+def filed_runs(server):
+    """Those in history, with none counted twice or missed as it moves from block to leaf."""
+    sql = (
+        "SELECT roots, NULL FROM wheelcron.history_parts"
+        " UNION ALL SELECT NULL, body FROM wheelcron.history_staged"
+    )
+    count = 0
+    for roots, block in server.sql(sql):
+        count += sum(Node._make(root).records for root in read_nodes(roots or b""))
+        count += select(blocks.unpack(block), EVERY_OUTCOME)[1] if block else 0
+    return count
+
+
+def history_bytes(server):
+    sizes = (f"pg_total_relation_size('wheelcron.{table}')" for table in HISTORY_TABLES)
+    return one(server, f"SELECT {' + '.join(sizes)}")
+
+
 def backlog(server):
+    """In runs, by the size of those in one row, since to read them all would be a load itself."""
+    unfolded = "FROM wheelcron.journal WHERE carried = 0 AND length(records) > 0"
+    sql = f"SELECT records, (SELECT sum(length(records)) {unfolded}) {unfolded} LIMIT 1"
     return sum(
-        len(records_of(row[0])) for row in server.sql("SELECT records FROM wheelcron.journal")
+        round(size * select(row, EVERY_OUTCOME)[1] / len(row)) for row, size in server.sql(sql)
     )
 
 
@@ -92,8 +118,7 @@ def test_sustained_runs(figures, scaled, server):
     figures.ours("Lateness at that rate, p99", stats.lateness.p99, "s")
     figures.ours("Statements for each run", calls / max(runs, 1), "")
     figures.ours("Log written for each run", log / max(runs, 1), "B")
-    kept = one(server, "SELECT pg_total_relation_size('wheelcron.runs')")
-    figures.ours("Disk for each run in history", kept / stats.ok, "B")
+    figures.ours("Disk for each run in history", history_bytes(server) / stats.ok, "B")
 
 
 def test_single_adds(figures, scaled, server):

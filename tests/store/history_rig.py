@@ -4,10 +4,15 @@ import struct
 from collections import defaultdict
 from datetime import UTC, datetime
 
+import pytest
+
 from wheelcron._api.views import run_from
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._model.rows import RunRow
 from wheelcron._store import journal
+from wheelcron._store.history.expiry import expire
+from wheelcron._store.history.joining import Joiner
+from wheelcron._store.history.parts import Ring, read_parts
 
 BEGAN = int(datetime.now(UTC).timestamp()) * 10**6  # µs
 
@@ -40,10 +45,13 @@ def fold(database):
 
 
 def expected(runs, id=None, tenant=None, outcome=None, since=None, until=None):
-    ordered = sorted(runs, key=lambda r: (r.finished, r.at, r.attempt, r.id, r.nonce, r))
+    """Takes RunRows, or the Runs that it has given."""
+    if runs and isinstance(runs[0], RunRow):
+        ordered = sorted(runs, key=lambda r: (r.finished, r.at, r.attempt, r.id, r.nonce, r))
+        runs = map(run_from, reversed(ordered))
     return [
         run
-        for run in map(run_from, reversed(ordered))
+        for run in runs
         if id in (None, run.entry_id)
         and tenant in (None, run.tenant)
         and outcome in (None, run.outcome)
@@ -62,3 +70,22 @@ def paged(client, limit, between=lambda: None, **filters):
         assert page
         found += page
     return found
+
+
+def expire_all(database, before):
+    """Forgets every part whose runs ended before this time, in µs."""
+    for ring in Ring:
+        for _ in range(2):  # a part expires in one call, and is emptied in the next
+            while expire(database.main, ring, before, 1, pytest.fail):
+                pass
+
+
+def join(database):
+    joiner = Joiner(pytest.fail)
+    while joiner.step(database.main):
+        pass
+
+
+def roots(database):
+    parts = [part for ring in Ring for part in read_parts(database.main, ring, pytest.fail)]
+    return [root for part in parts for root in part.roots]

@@ -93,8 +93,8 @@ class World:
             node.turn()
         self.nodes.append(node)
 
-    def fold(self, shards=journal.EVERY_SHARD):
-        list(journal.fold(self.database, shards, self.notes.append))
+    def fold(self, shards=journal.EVERY_SHARD, may_carry=()):
+        list(journal.fold(self.database, shards, self.notes.append, may_carry))
 
     def prune(self, before):
         pruning.prune_ended(self.database, [*range(SHARDS)], before)

@@ -143,6 +143,12 @@ def endings(world):
     return found
 
 
+@pytest.fixture(autouse=True)
+def carrying(monkeypatch):
+    """`tidy` then leaves the progress of even one entry in the journal, if it recurs."""
+    monkeypatch.setattr("wheelcron._store.journal._FEWEST_CARRIED", 1)
+
+
 def stir(world, random, harm):
     """One step of one thread of one replica, or of the clock."""
     node = random.choice(world.nodes) if world.nodes else None
@@ -309,7 +315,7 @@ def test_a_store_across_restarts_agrees_with_memory_across_standbys(store, seed)
             memory.start()
             node = world.boot()
         elif roll < 0.8:
-            world.fold()
+            world.fold(may_carry=range(SHARDS) if roll < 0.78 else ())
         if not node:
             memory.standby()
         length = random.choice([250, 500] if node else [2000, 7000])

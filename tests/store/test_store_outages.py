@@ -5,6 +5,7 @@ from simulation import SHARDS, name
 
 from wheelcron import NewEntry
 from wheelcron._model.times import from_ms
+from wheelcron._store.history.parts import HISTORY_TABLES
 
 JOB = "builtins:str"
 A, B = name("a"), name("b")
@@ -173,7 +174,8 @@ def test_a_reload_kills_and_repeats_nothing(world):
 def backup(world):
     """Returns what puts the store back as it is now."""
     main, live = world.database.main, world.database.live
-    tables = [(main, table) for table in ("entries", "changes", "progress", "runs", "folded")]
+    tables = [(main, table) for table in ("entries", "changes", "progress", "folded")]
+    tables += [(main, table) for table in ("history_parts", "history_staged", *HISTORY_TABLES)]
     tables += [(live, table) for table in ("replicas", "shards", "journal", "returns")]
     for db, table in tables:
         db.execute(f"CREATE TABLE @old_{table} AS SELECT * FROM @{table}")

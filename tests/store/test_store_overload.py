@@ -12,6 +12,7 @@ from wheelcron._engine.ledger import OK, SKIPPED, rows
 from wheelcron._engine.persistence.journal import SHARDS, read_progress, shard_of
 from wheelcron._engine.persistence.loading import Loading
 from wheelcron._engine.runs import PLAIN
+from wheelcron._model.rows import StoredRow
 from wheelcron._runtime.supervisor import batches
 from wheelcron._schedule import pack, unpack
 from wheelcron._store import journal
@@ -26,7 +27,11 @@ SECONDLY = pack("* * * * * *", "UTC", None)
 
 def row_of(id, overlap="skip", schedule=SECONDLY, due=BEGAN + 1000):
     options = f'{{"overlap":"{overlap}"}}'.encode()
-    return id.encode(), b"", schedule, b"builtins:str", options, b"{}", 0, BEGAN, BEGAN, due
+    row = StoredRow(
+        id=id.encode(), tenant=b"", schedule=schedule, job=b"builtins:str", options=options,
+        arguments=b"{}", paused=0, since=BEGAN, anchor=BEGAN, due=due,
+    )  # fmt: skip
+    return tuple(row)
 
 
 class Rig:
@@ -160,7 +165,7 @@ def test_nothing_fires_while_too_much_is_unconfirmed(monkeypatch):
 def test_a_fold_that_is_outrun_sets_a_pace_and_lifts_it(monkeypatch):
     clock, paces = SimpleNamespace(now=0), []
 
-    def fold(_database, shards, _on_damage):
+    def fold(_database, shards, _on_damage, _may_carry):
         for _ in shards:
             clock.now += 0.5
             yield 10_000
@@ -217,5 +222,5 @@ def test_a_limited_read_decodes_few_entries_however_long_the_journal(world, monk
     monkeypatch.setattr(reading, "_SPARE_ENTRIES", 0)
     monkeypatch.setattr(journal, "_PAGE_ROWS", 3)
     assert [entry.id for entry in world.client.entries(limit=2)] == [ids[-1], min(ids[:-1])]
-    assert len(decoded) == 2
+    assert len(decoded) == 3  # one more shows whether a page follows
     assert len(world.client.history(limit=1000)) == 3 * 29

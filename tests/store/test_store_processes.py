@@ -360,7 +360,7 @@ def test_all_that_is_older_than_the_retention_goes(store, client):
     scheduler.start()
     wait_for(lambda: ended, "its run")
     main = store.database().main
-    tables = ("entries", "progress", "runs", "changes")
+    tables = ("entries", "progress", "history_staged", "history_0", "changes")
     wait_for(lambda: not any(main.query(f"SELECT 1 FROM @{t}") for t in tables), "pruning")
     with pytest.raises(wheelcron.ScheduleError, match="retention"):
         client.add(instant, "builtins:str", id="once")

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
+from history_rig import expire_all
 from simulation import World, name
 from stores import dump, restore
 from support.waiting import wait_for
@@ -15,7 +16,6 @@ from wheelcron._api.handle import service_of
 from wheelcron._engine.ledger import ERROR, OK
 from wheelcron._model import operations
 from wheelcron._store import usage
-from wheelcron._store.replica import pruning
 from wheelcron.testing import FakeScheduler
 
 JOB = "os:getpid"
@@ -214,7 +214,7 @@ def test_each_run_counts_once_before_during_and_after_a_fold(world, monkeypatch)
         world.fold()
     assert used(world) == before
     world.fold()
-    pruning.prune_runs(world.database, world.now + 1)
+    expire_all(world.database, world.now * 1000 + 1)
     assert (used(world), world.client.history()) == (before, [])
     world.advance(1500, finish=False)
     world.settle()

@@ -2,11 +2,12 @@
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memset
 
 cimport cython
 
 from wheelcron._engine.ledger cimport OUTCOMES, Record, size_of
-from wheelcron._engine.slab cimport Name, Names
+from wheelcron._engine.slab cimport Buffer, Name, Names
 
 cdef struct MeterReading:
     Name tenant
@@ -57,6 +58,28 @@ cdef class Meter:
             return tenant, (0,) * <int>OUTCOMES, 0
         outcomes = tuple([reading.outcomes[outcome] for outcome in range(<int>OUTCOMES)])
         return tenant, outcomes, reading.worker_time
+
+    def __len__(self):
+        return self.tenants.used
+
+    def records(self):
+        """A chunk that adds up to the same, with a record for each outcome of each tenant."""
+        cdef Buffer chunk = Buffer()
+        cdef Record record
+        cdef MeterReading* reading
+        cdef uint32_t index
+        memset(&record, 0, sizeof(record))
+        record.started = 1
+        for index in range(1, self.tenants.end):
+            reading = <MeterReading*>self.tenants.items + index
+            record.tenant_size, record.finished = reading.tenant.size, 1 + reading.worker_time
+            for outcome in range(<int>OUTCOMES):
+                if reading.outcomes[outcome]:
+                    record.outcome, record.count = outcome, reading.outcomes[outcome]
+                    chunk.write(&record, sizeof(record))
+                    chunk.write(reading.tenant.text, reading.tenant.size)
+                    record.finished = 1
+        return chunk.flush()
 
     def rows(self):
         """A UsageRow for each tenant, in order of name."""

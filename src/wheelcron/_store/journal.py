@@ -1,30 +1,38 @@
-"""The journal: reading what has yet to be folded, and folding it into progress, runs and usage.
+"""The journal: reading what has yet to be folded, and folding it into progress, history and usage.
 
 A row holds what one shard's engine did in one commit: entries' progress, runs' records, and the
 numbers of the changes that were applied. A change that was applied but for some entries' items is
 [its number, their ids]. `folded` has the last row of each shard that is folded.
+
+Writing a row of `progress` costs far more than filing a run. So if a shard has many entries that
+run every few seconds, the fold may leave their progress and last successes in its last row, which
+is then `carried`. `settled` is the last row of which the journal need keep nothing.
 """
 
 import json
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from wheelcron._engine.ledger import rows as run_rows
 from wheelcron._engine.persistence.journal import read_progress, shard_of
-from wheelcron._model.rows import NEVER, Plain, RunRow
+from wheelcron._model.rows import NEVER, Plain
 from wheelcron._store.changes import items_of
 from wheelcron._store.drivers.database import Connection, Database
+from wheelcron._store.history.blocks import check_records
+from wheelcron._store.history.filing import Filing
 from wheelcron._store.last_runs import add_late_runs, add_news, with_last_runs
-from wheelcron._store.rows import getter
+from wheelcron._store.recurring import Sightings
 from wheelcron._store.schema import ORPHAN_SHARD
-from wheelcron._store.usage import add_usage, metered
+from wheelcron._store.usage import fold_usage, metered
 
 EVERY_SHARD = range(ORPHAN_SHARD + 1)
-_FOLD_ROWS = 2000
-_FOLD_BYTES = 2_000_000
+_FOLD_ROWS = 20_000
+# A slice grows from the first size towards the second, as far as it writes few rows of `progress`.
+_FEWEST_BYTES, _MOST_BYTES, _PROGRESS_ROWS = 2_000_000, 32_000_000, 10_000
+_FEWEST_CARRIED = 32  # entries of a shard
 _PAGE_ROWS = 256  # so that a reader never holds the journal whole
 
 
@@ -41,7 +49,6 @@ class Digest:
 
     def __init__(self, rows: Iterable[JournalRow], on_damage: Callable[[str], None]) -> None:
         self.progress: dict[bytes, Plain] = {}
-        self.runs: list[Plain] = []
         self.applied: dict[int, set[str]] = {}  # change: the ids whose items are left
         for row in rows:
             try:
@@ -49,10 +56,12 @@ class Digest:
                 for note in json.loads(row.applied or "[]"):
                     change, left = note if type(note) is list else (note, ())
                     self.applied[int(change)] = set(left)
-                if row.records:  # last, so that damage here does not make a change repeat
-                    self.runs += run_rows(row.records)
             except (ValueError, TypeError) as error:
-                on_damage(f"row {row.seq} of the store's journal cannot be read: {error}")
+                on_damage(_unreadable(row, error))
+
+
+def _unreadable(row: JournalRow, error: Exception) -> str:
+    return f"row {row.seq} of the store's journal cannot be read: {error}"
 
 
 def chunks(database: Database, column: str, where: str, back: bool = False) -> Iterator[bytes]:
@@ -85,90 +94,183 @@ def recent_news(database: Database, shard: int) -> dict[bytes, Plain]:
     return {id: each for id, each in news.items() if shard_of(id) == shard}
 
 
+class FoldMark(NamedTuple):
+    """How far a shard is folded."""
+
+    seq: int
+    settled: int
+
+
 def fold(
-    database: Database, shards: Sequence[int], on_damage: Callable[[str], None]
+    database: Database,
+    shards: Sequence[int],
+    on_damage: Callable[[str], None],
+    may_carry: Container[int] = (),
 ) -> Iterator[int]:
     """Folds these shards' rows, a slice to a commit. Anyone may, at any time.
 
     After each slice, it yields about how many occurrences that was.
     """
+    size = _FEWEST_BYTES
     while shards:
-        rows, rest = _next_slice(database.live, shards)
-        if rows:
-            if (count := _fold_slice(database, rows, on_damage)) is None:
+        taken, last_seq, rest = _next_slice(database.live, shards, may_carry, size)
+        if taken:
+            marks = _marks(database.main, taken)
+            found = _rows(database.live, taken, max(last_seq, marks[taken[-1]].seq))
+            folding = SliceFold(found, marks, may_carry, on_damage)
+            if not folding.write(database.main):
                 continue
-            yield count
+            folding.trim(database.live)
+            yield max(folding.filing.runs, len(folding.kept))
+            fitting = size * _PROGRESS_ROWS // (len(folding.kept) + 1)
+            size = min(max(fitting, size // 4, _FEWEST_BYTES), _MOST_BYTES)
         shards = rest
 
 
-def _next_slice(live: Connection, shards: Sequence[int]) -> tuple[list[JournalRow], list[int]]:
-    """The oldest rows of the first few shards, and the shards that have more."""
-    sizes = live.query(
-        "SELECT shard, seq, length(progress) + length(records) FROM @journal"
+def _next_slice(
+    live: Connection, shards: Sequence[int], may_carry: Container[int], most: int
+) -> tuple[list[int], int, list[int]]:
+    """The first few shards that have rows, the last seq of the last, and those that have more."""
+    found = live.query(
+        "SELECT shard, seq, length(progress) + length(records), carried FROM @journal"
         f" WHERE shard {live.is_listed} ORDER BY shard, seq LIMIT {_FOLD_ROWS}",
         live.listed(list(shards)),
     )
-    if not sizes:
-        return [], []
-    totals = list(accumulate(size for _, _, size in sizes))
-    count = min(bisect(totals, _FOLD_BYTES) + 1, len(sizes))
-    last, last_seq, _ = sizes[count - 1]
+    rows = [(s, seq, size) for s, seq, size, carried in found if not (carried and s in may_carry)]
+    if not rows:
+        return [], 0, []
+    count = min(bisect([*accumulate(size for _, _, size in rows)], most) + 1, len(rows))
+    last, last_seq, _ = rows[count - 1]
+    is_all = count == len(rows) and len(found) < _FOLD_ROWS
+    taken = sorted({shard for shard, _, _ in rows[:count]})
+    return taken, last_seq, [] if is_all else [shard for shard in shards if shard >= last]
+
+
+def _marks(main: Connection, shards: Sequence[int], lock: str = "") -> dict[int, FoldMark]:
+    sql = f"SELECT shard, seq, settled FROM @folded WHERE shard {main.is_listed} ORDER BY shard"
+    found = main.query(f"{sql} {lock}", main.listed(shards))
+    return {shard: FoldMark(seq, settled) for shard, seq, settled in found}
+
+
+def _rows(live: Connection, shards: list[int], last_seq: int) -> list[JournalRow]:
     rows = live.query(
         f"SELECT shard, seq, progress, records, applied FROM @journal WHERE shard {live.is_listed}"
         " AND (shard < ? OR seq <= ?) ORDER BY shard, seq",
-        live.listed([shard for shard in shards if shard <= last]),
-        last,
+        live.listed(shards),
+        shards[-1],
         last_seq,
     )
-    is_all = count == len(sizes) < _FOLD_ROWS
-    return [*map(JournalRow._make, rows)], [] if is_all else [s for s in shards if s >= last]
+    return [*map(JournalRow._make, rows)]
 
 
-def _fold_slice(
-    database: Database, found: list[JournalRow], on_damage: Callable[[str], None]
-) -> int | None:
-    """None if another folded some of these rows meanwhile."""
-    main, live = database.main, database.live
-    shards = sorted({row.shard for row in found})
-    done_sql = f"SELECT shard, seq FROM @folded WHERE shard {main.is_listed} ORDER BY shard"
-    done = dict(main.query(done_sql, main.listed(shards)))
-    fresh = [row for row in found if row.seq > done[row.shard]]
-    runs: list[Plain] = []
-    kept: list[Plain] = []
-    gone: dict[int, list[str]] = {}
-    applied: dict[int, set[str]] = {}
-    for shard, rows in groupby(fresh, attrgetter("shard")):
-        digest = Digest(rows, on_damage)
-        runs += digest.runs
-        applied |= digest.applied
+class SliceFold:
+    """Works out what some rows come to, and then stores that. `marks` were read before them."""
+
+    def __init__(
+        self,
+        found: list[JournalRow],
+        marks: dict[int, FoldMark],
+        may_carry: Container[int],
+        on_damage: Callable[[str], None],
+    ) -> None:
+        self.kept: list[Plain] = []  # rows of `progress`
+        self._found, self._marks, self._on_damage = found, marks, on_damage
+        self._gone: dict[int, list[str]] = {}
+        self._applied: dict[int, set[str]] = {}
+        self._news: dict[bytes, Plain] = {}
+        self._late: dict[bytes, Plain] = {}
+        self._carried: dict[int, tuple[bytes, bytes]] = {}  # by seq
+        self._new_marks: list[Plain] = []
+        self._records: list[bytes] = []
+        for shard, rows in groupby(found, attrgetter("shard")):
+            if unsettled := [row for row in rows if row.seq > marks[shard].settled]:
+                self._add_shard(shard, unsettled, shard in may_carry)
+        self.filing, self._used = Filing(self._records, on_damage), metered(self._records)
+
+    def write(self, main: Connection) -> bool:
+        """False if another has folded some of these rows meanwhile."""
+        shards, applied = [*self._marks], self._applied
+        with main.writing():
+            if _marks(main, shards, main.for_update) != self._marks:
+                return False
+            main.upsert("progress", with_last_runs(main, self.kept, self._news))
+            for shard, ids in self._gone.items():
+                sql = f"DELETE FROM @progress WHERE shard = ? AND id {main.is_listed}"
+                main.execute(sql, shard, main.listed(ids))
+            add_late_runs(main, self._news)
+            add_late_runs(main, self._late)
+            _delete(main, "changes", shards, [seq for seq, left in applied.items() if not left])
+            _trim_changes(main, {seq: left for seq, left in applied.items() if left})
+            main.upsert("folded", self._new_marks)
+            # These come last, since other replicas' folds wait for their rows.
+            self.filing.write(main)
+            fold_usage(main, self._used, len(self.kept))
+        return True
+
+    def trim(self, live: Connection) -> None:
+        sql = "UPDATE @journal SET progress = ?, records = ?, applied = '', carried = 1"
+        with live.writing():
+            gone = [row.seq for row in self._found if row.seq not in self._carried]
+            _delete(live, "journal", [*self._marks], gone)
+            for seq, (progress, records) in self._carried.items():
+                live.execute(f"{sql} WHERE seq = ?", progress, records, seq)
+
+    def _add_shard(self, shard: int, rows: list[JournalRow], may_carry: bool) -> None:
+        mark = self._marks[shard]
+        old = [row for row in rows if row.seq <= mark.seq]
+        fresh = [self._checked(row) for row in rows[len(old) :]]
+        self._records += filter(None, (row.records for row in fresh))
+        last, settled = max(rows[-1].seq, mark.seq), None
+        rows = [*_as_carried(old), *fresh]
+        with suppress(ValueError, TypeError):  # the Digest reports it
+            seen = Sightings([(row.progress, row.records or b"") for row in rows])
+            if seen.recurring >= _FEWEST_CARRIED:
+                carried = seen.carried()
+                rows = [
+                    JournalRow(shard, row.seq, progress, records, row.applied)
+                    for row, (progress, records) in zip(rows, seen.rest(), strict=True)
+                    if progress or records or row.applied
+                ]
+                if may_carry and fresh:
+                    self._carried[last], settled = carried, mark.settled
+                else:
+                    rows.append(JournalRow(shard, last, *carried, b""))
+        self._new_marks.append((shard, last, last if settled is None else settled))
+        self._add_rows(shard, rows)
+
+    def _checked(self, row: JournalRow) -> JournalRow:
+        try:
+            check_records(row.records or b"")
+        except (ValueError, TypeError) as error:
+            self._on_damage(_unreadable(row, error))
+            return row._replace(records=b"")
+        return row
+
+    def _add_rows(self, shard: int, rows: list[JournalRow]) -> None:
+        digest = Digest(rows, self._on_damage)
+        self._applied |= digest.applied
         for id, (since, due, prev, ended, unfinished) in sorted(digest.progress.items()):
             if since or ended or unfinished:
-                kept.append((shard, id.decode(), since, due, prev, ended, unfinished))
+                self.kept.append((shard, id.decode(), since, due, prev, ended, unfinished))
             else:
-                gone.setdefault(shard, []).append(id.decode())
-    runs.sort(key=getter(RunRow, "id"))  # so that each page of an index is visited once
-    news: dict[bytes, Plain] = {}
-    late: dict[bytes, Plain] = {}
-    for row in fresh:
-        add_news(late if row.shard == ORPHAN_SHARD else news, row.progress, row.records or b"")
-    used = metered(row.records for row in fresh)
-    with main.writing():
-        if dict(main.query(f"{done_sql} {main.for_update}", main.listed(shards))) != done:
-            return None
-        main.upsert("progress", with_last_runs(main, kept, news))
-        main.insert("runs", runs)
-        for shard, ids in gone.items():
-            sql = f"DELETE FROM @progress WHERE shard = ? AND id {main.is_listed}"
-            main.execute(sql, shard, main.listed(ids))
-        add_late_runs(main, news)
-        add_late_runs(main, late)
-        _delete(main, "changes", shards, [seq for seq, left in applied.items() if not left])
-        _trim_changes(main, {seq: left for seq, left in applied.items() if left})
-        main.upsert("folded", list({row.shard: row.seq for row in fresh}.items()))
-        add_usage(main, used)  # last, since other replicas' folds wait for these rows
-    with live.writing():
-        _delete(live, "journal", shards, [row.seq for row in found])
-    return max(len(runs), len(kept))
+                self._gone.setdefault(shard, []).append(id.decode())
+        news = self._late if shard == ORPHAN_SHARD else self._news
+        for row in rows:
+            add_news(news, row.progress, row.records or b"")
+
+
+def _as_carried(rows: list[JournalRow]) -> list[JournalRow]:
+    """Rows that are folded but not settled are several if folds ended between their two commits.
+
+    They go one at a time, since an entry that one fold wrote out may be carried by the next.
+    """
+    carried = b"", b""
+    try:
+        for row in rows:
+            carried = Sightings([carried, (row.progress, row.records or b"")]).carried()
+    except (ValueError, TypeError):
+        return [row._replace(records=b"", applied=b"") for row in rows]
+    return [JournalRow(row.shard, row.seq, *carried, b"") for row in rows[-1:]]
 
 
 def _trim_changes(main: Connection, left: dict[int, set[str]]) -> None:

@@ -1,7 +1,7 @@
 """The store's tables, as the steps that lead from nothing to today's format.
 
-A released step never changes: a new format is one more step. Times are UTC ms, but in `runs`,
-`started` and `finished` are µs. The drivers fill in {types}, and `#name` is an index.
+A released step never changes: a new format is one more step. Times are UTC ms, but those of
+runs' starts and ends are µs. The drivers fill in {types}, and `#name` is an index.
 """
 
 import re
@@ -15,6 +15,8 @@ from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import NEVER
 from wheelcron._store import last_runs
 from wheelcron._store.drivers.database import Connection
+from wheelcron._store.history import format_1
+from wheelcron._store.history.parts import HISTORY_TABLES, PARTS_IN_RING
 from wheelcron._store.rows import timetable_of
 
 ORPHAN_SHARD = SHARDS  # in the journal, for runs that ended after their shard was handed off
@@ -23,6 +25,10 @@ LEASED = (STANDING_BY, ACTIVE)
 DEFAULT_RETENTION = 7 * 86_400_000
 _FORMAT_1_LEASE_SECONDS = 6
 _EACH_SHARD = ", ".join(f"({shard}, 0)" for shard in range(SHARDS + 1))
+_EACH_PART = ", ".join(
+    f"({part}, {part // PARTS_IN_RING}, {int(part % PARTS_IN_RING == 0)}, 0, 0, '')"
+    for part in range(len(HISTORY_TABLES))
+)
 
 
 class FormatStep(NamedTuple):
@@ -94,7 +100,6 @@ STEPS = [
             "ALTER TABLE @progress ADD COLUMN failures INTEGER NOT NULL DEFAULT 0",
             "CREATE INDEX #progress_failing ON @progress (id) WHERE failures <> 0",
             "ALTER TABLE @entries ADD COLUMN version BIGINT NOT NULL DEFAULT 1",
-            "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1",
             # So that pruning does not go over the ended entries that are kept for their counts.
             "DROP INDEX @progress_ended",
             "CREATE INDEX #progress_ended ON @progress (shard, length(runs), ended)"
@@ -102,6 +107,27 @@ STEPS = [
             # See _model/marks.py. `paused_until` repeats the end of a timed pause, or is 0.
             "ALTER TABLE @entries ADD COLUMN marks TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE @entries ADD COLUMN paused_until BIGINT NOT NULL DEFAULT 0",
+            "CREATE INDEX #entries_paused ON @entries (id) WHERE paused = 1 OR paused_until <> 0",
+            # See history/. A store of format 1 loses `runs` once that has been read.
+            *(
+                f"CREATE TABLE @{table} (number BIGINT PRIMARY KEY, body {{bytes}} NOT NULL)"
+                for table in HISTORY_TABLES
+            ),
+            """CREATE TABLE @history_parts (
+                part SMALLINT PRIMARY KEY, ring SMALLINT NOT NULL, state SMALLINT NOT NULL,
+                closed BIGINT NOT NULL, nodes BIGINT NOT NULL, roots {bytes} NOT NULL) {queue}""",
+            f"INSERT INTO @history_parts VALUES {_EACH_PART}",
+            """CREATE TABLE @history_staged (
+                ring SMALLINT NOT NULL, place SMALLINT NOT NULL, newest BIGINT NOT NULL,
+                oldest BIGINT NOT NULL, outcomes SMALLINT NOT NULL, marks {bytes} NOT NULL,
+                body {bytes} NOT NULL, PRIMARY KEY (ring, place)) {queue}""",
+            "CREATE TABLE @history_traces (finished BIGINT PRIMARY KEY)",
+            "ALTER TABLE @settings ADD COLUMN success_retention BIGINT NOT NULL DEFAULT 0",
+            "ALTER TABLE @folded ADD COLUMN settled BIGINT NOT NULL DEFAULT 0",  # see journal.py
+            "UPDATE @folded SET settled = seq",
+            """CREATE TABLE @unsettled_usage (
+                id SMALLINT PRIMARY KEY, records {bytes} NOT NULL) {queue}""",
+            "INSERT INTO @unsettled_usage VALUES (0, '')",
             # See plans.py. `quotas` is how many rows of `tenants` have one.
             """CREATE TABLE @revision (
                 id SMALLINT PRIMARY KEY, number BIGINT NOT NULL, quotas BIGINT NOT NULL) {queue}""",
@@ -127,6 +153,7 @@ STEPS = [
                 cancelled BIGINT NOT NULL) {keyed}""",
         ),
         live=(
+            "ALTER TABLE @journal ADD COLUMN carried SMALLINT NOT NULL DEFAULT 0",
             "CREATE TABLE @totals (id SMALLINT PRIMARY KEY, counters TEXT NOT NULL)",
             # A replica of format 1 that was frozen or cut off finds itself evicted. It cannot join
             # again: it names no columns when it inserts its row, and so gives `format` a 0.
@@ -162,7 +189,15 @@ STEPS = [
             "ALTER TABLE @returns ADD PRIMARY KEY (seq)",
             "ALTER TABLE @format REPLICA IDENTITY FULL",
             "ALTER TABLE @settings REPLICA IDENTITY FULL",
-            "ALTER TABLE @runs REPLICA IDENTITY FULL",  # a new key would rewrite all of history
+            # History is packed already, and its tables never have a dead row.
+            *(
+                f"ALTER TABLE @{table} ALTER body SET STORAGE EXTERNAL,"
+                " SET (autovacuum_enabled = off, toast.autovacuum_enabled = off)"
+                for table in HISTORY_TABLES
+            ),
+            "ALTER TABLE @history_staged ALTER body SET STORAGE EXTERNAL,"
+            " ALTER marks SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
+            "ALTER TABLE @history_parts SET (toast_tuple_target = 8160)",
         ),
         # These tell whether SQLite's two files belong together: see sqlite/files.py.
         sqlite_main=("CREATE TABLE @seal (returns TEXT NOT NULL)",),
@@ -182,9 +217,10 @@ COLUMNS = {
     "changes": "shard:int2 items:text",
     "progress": "shard:int2 id:text since:int8 due:int8 prev:int8 ended:int8 runs:bytea"
     " last_run:bytea last_success:int8 failures:int4",
-    "runs": "id:text tenant:text scheduled:int8 nonce:int8 started:int8 finished:int8 attempt:int2"
-    " outcome:int2 detail:text occurrences:int8 will_retry:int2",
-    "folded": "shard:int2 seq:int8",
+    **dict.fromkeys(HISTORY_TABLES, "number:int8 body:bytea"),
+    "history_staged": "ring:int2 place:int2 newest:int8 oldest:int8 outcomes:int2 marks:bytea"
+    " body:bytea",
+    "folded": "shard:int2 seq:int8 settled:int8",
     "journal": "shard:int2 progress:bytea records:bytea applied:text",
     "returns": "shard:int2 run:text",
     "tenants": "name:text revision:int8 plan:text spans:text reason:text suspended:int2",
@@ -207,7 +243,7 @@ def columns_of(table: str) -> dict[str, str]:
 def tables_of(*parts: str) -> set[str]:
     """`parts` are fields of FormatStep."""
     sql = " ".join(text for step in STEPS for part in parts for text in getattr(step, part))
-    return {"format", *re.findall(r"CREATE TABLE @(\w+)", sql)}
+    return {"format", *re.findall(r"CREATE TABLE @(\w+)", sql)} - {"runs"}
 
 
 def on_conflict_update(table: str) -> str:
@@ -269,6 +305,9 @@ def migrate(
     if version == 1 and "main" in parts:
         _describe_schedules(connection)
         last_runs.take_from_history(connection)
+        format_1.convert_runs(connection)
+    if version <= 1 and "main" in parts:
+        connection.execute("DROP TABLE @runs")
     connection.execute("UPDATE @format SET version = ?", len(STEPS))
 
 

@@ -10,6 +10,8 @@ from wheelcron._store.journal import Digest, JournalRow, recent_news
 from wheelcron._store.last_runs import UNCHANGED, StoredLast, latest, stored_in
 from wheelcron._store.rows import ROW
 
+_JOURNAL = "SELECT shard, seq, progress, NULL, applied FROM @journal WHERE shard = ? ORDER BY seq"
+
 
 class Shard(NamedTuple):
     rows: list[Plain]  # StoredRows
@@ -31,18 +33,26 @@ def read_shard(
         "SELECT seq, run FROM @returns WHERE shard = ? ORDER BY seq", shard
     )
     # The journal comes before the tables: a fold in between then repeats rows, and loses none.
-    journal = database.live.query(
-        "SELECT shard, seq, progress, NULL, applied FROM @journal WHERE shard = ? ORDER BY seq",
-        shard,
-    )
-    with main.snapshot():
-        [(done,)] = main.query("SELECT seq FROM @folded WHERE shard = ?", shard)
-        rows = main.query(f"SELECT {ROW} FROM @entries WHERE {where}", *key)
-        saved = main.query(
-            f"SELECT id, since, due, prev, ended, runs FROM @progress WHERE {where}", *key
-        )
-        changes = main.query("SELECT seq, items FROM @changes WHERE shard = ? ORDER BY seq", shard)
-    digest = Digest([row for row in map(JournalRow._make, journal) if row.seq > done], on_damage)
+    # But if it folds later rows too and carries some of their progress, that must be read again.
+    tried: set[int] = set()
+    while True:
+        journal = [*map(JournalRow._make, database.live.query(_JOURNAL, shard))]
+        with main.snapshot():
+            [(done, settled)] = main.query(
+                "SELECT seq, settled FROM @folded WHERE shard = ?", shard
+            )
+            if done > max([settled, *(row.seq for row in journal)]) and done not in tried:
+                tried.add(done)
+                continue
+            rows = main.query(f"SELECT {ROW} FROM @entries WHERE {where}", *key)
+            saved = main.query(
+                f"SELECT id, since, due, prev, ended, runs FROM @progress WHERE {where}", *key
+            )
+            changes = main.query(
+                "SELECT seq, items FROM @changes WHERE shard = ? ORDER BY seq", shard
+            )
+        break
+    digest = Digest([row for row in journal if row.seq > settled], on_damage)
     applied = {seq for seq, _ in changes if digest.applied.get(seq) == set()}
     progress = {id: (since, due, prev, ended, runs) for id, since, due, prev, ended, runs in saved}
     pending = [

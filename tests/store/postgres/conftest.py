@@ -1,10 +1,13 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import count
 
 import pytest
 from support.leases import short_lease  # noqa: F401 (a fixture)
 
 import wheelcron
+from wheelcron._model.history_query import HistoryQuery
+from wheelcron._store.drivers.address import address_of
+from wheelcron._store.history.search import newest_runs
 
 _numbers = count(1)
 
@@ -31,6 +34,11 @@ class Site:
 
     def sql(self, text):
         return self.server.sql(text.replace("@", f'"{self.namespace}".'))
+
+    def folded(self):
+        """The runs that have left the journal for history."""
+        with closing(address_of(self.server.url, self.namespace).open()) as database:
+            return newest_runs(database.main, HistoryQuery(10**6), pytest.fail)
 
     def ran(self):
         return sorted(run.entry_id for run in self.runs)

@@ -1,14 +1,18 @@
 """A publication of every table, as change-data-capture tools make, leaves the store working."""
 
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from time import time_ns
 
 import psycopg
 import pytest
+from history_rig import expire_all
 from support.postgres import PostgresServer
 from support.waiting import wait_for
 
 import wheelcron
+from wheelcron._store.drivers.address import address_of
 
 FORMAT_1 = Path(__file__).parents[1] / "format_1" / "postgres.sql"
 WITHOUT_IDENTITY = """
@@ -40,16 +44,11 @@ def test_the_store_is_made_folded_and_pruned(server, namespace):
     ) as scheduler:
         assert server.sql(WITHOUT_IDENTITY, namespace) == []
         scheduler.add(timedelta(milliseconds=100), "builtins:str", id="tick")
-        wait_for(lambda: count("runs WHERE id = 'tick'") > 1, "a fold")
+        wait_for(lambda: count("history_staged"), "a fold")
         [(last,)] = server.sql(f"SELECT max(seq) FROM {namespace}.folded")
         wait_for(lambda: not count(f"journal WHERE seq <= {last}"), "the journal to be emptied")
         wait_for(lambda: not count("changes"), "the edits to be deleted")
-    # One run is half a day old, or the gap since the others would pass for a leap of the clock.
-    runs, half_a_day = f"{namespace}.runs", 12 * 3600 * 10**6
-    server.sql(
-        f"UPDATE {runs} SET finished = 1 WHERE finished < (SELECT max(finished) FROM {runs})"
-    )
-    server.sql(f"UPDATE {runs} SET finished = finished - {half_a_day} WHERE finished > 1")
-    assert count("runs WHERE finished = 1")
-    with wheelcron.Scheduler(1, store=server.url, namespace=namespace):
-        wait_for(lambda: not count("runs WHERE finished = 1"), "old history to go")
+    with closing(address_of(server.url, namespace).open()) as database:
+        expire_all(database, time_ns() // 1000)
+    assert count("history_traces")
+    assert not count("history_0") + count("history_staged")

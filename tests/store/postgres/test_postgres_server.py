@@ -56,7 +56,7 @@ def test_owning_an_empty_schema_is_privilege_enough(site):
         site.client(url)
     site.sql(f'CREATE SCHEMA "{site.namespace}" AUTHORIZATION humble')
     site.scheduler(url).add(datetime.now(UTC), JOB, id="a")
-    wait_for(lambda: site.sql("SELECT id FROM @runs") == [("a",)], "the run's record")
+    wait_for(lambda: [run.id for run in site.folded()] == ["a"], "the run's record")
 
 
 @pytest.mark.parametrize("password", ["sesame", "sesame%zz", "a@sesame", "sesame/a", "1/sesame"])
@@ -98,7 +98,7 @@ def test_a_replica_that_stalls_in_a_copy_loses_its_locks(site):
     transaction = stalled.writing()
     transaction.__enter__()
     stalled.execute(update)
-    stalled._raw.pgconn.exec_(f'COPY "{site.namespace}".runs FROM STDIN'.encode())
+    stalled._raw.pgconn.exec_(f'COPY "{site.namespace}".history_0 FROM STDIN'.encode())
     with pytest.raises(StoreError, match="lock timeout"), other.writing():
         other.execute(update)
     with other.writing():
@@ -107,8 +107,8 @@ def test_a_replica_that_stalls_in_a_copy_loses_its_locks(site):
 
 def test_a_nul_in_an_error_reaches_history(site):
     site.scheduler().add(datetime.now(UTC), "sys:exit", args=("a\0b",), id="a")
-    [(detail,)] = wait_for(lambda: site.sql("SELECT detail FROM @runs"), "the fold")
-    assert r"a\x00b" in detail
+    [run] = wait_for(site.folded, "the fold")
+    assert r"a\x00b" in run.text
 
 
 def test_behind_pgbouncer_in_transaction_mode(site, caplog):
@@ -119,7 +119,7 @@ def test_behind_pgbouncer_in_transaction_mode(site, caplog):
         for id in ids[:20]:
             site.client(connection).add(datetime.now(UTC), JOB, id=id)
     first.add_many(NewEntry(datetime.now(UTC), JOB, id=id) for id in ids[20:])
-    wait_for(lambda: len(site.sql("SELECT 1 FROM @runs")) == len(ids), "every record")
+    wait_for(lambda: len(site.folded()) == len(ids), "every record")
     first.stop()
     second.add(datetime.now(UTC), JOB, id="last")
     wait_for(lambda: site.ran() == [*ids, "last"], "each run, once")

@@ -28,6 +28,7 @@ class Connection(Protocol):
     for_update: str  # what locks the rows of a SELECT
     unless_locked: str  # the same, but it leaves out the rows that another has locked
     is_listed: str  # goes after a column, and takes a parameter made by `listed`
+    contains: str  # a format for a column of bytes, which takes the bytes to look for
     caseless: str  # a format for a column, with which LIKE ignores ASCII case
 
     def listed(self, values: Sequence[int] | Sequence[str]) -> object: ...
@@ -47,6 +48,9 @@ class Connection(Protocol):
         """False, with nothing inserted, if another transaction has just taken one of the keys."""
 
     def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None: ...
+    def empty(self, table: str) -> bool | None:
+        """Inside a transaction. False if it has more to do; None if another is using the table."""
+
     def writing(self) -> AbstractContextManager[object]: ...
     def snapshot(self) -> AbstractContextManager[object]: ...
 
@@ -66,6 +70,9 @@ class Database(Protocol):
 
     def seal(self) -> None:
         """Notes that `main` is whole without `live`, if the journal is empty."""
+
+    def drop_dead_rows(self, now: float) -> None:
+        """Does so if the database cannot. Call it every few seconds, with a steady time."""
 
     def close(self) -> None: ...
 

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from wheelcron._engine.clock_steps import LEAST_CORRECTION
 from wheelcron._engine.ledger import MISSED, rows, select
-from wheelcron._model.history_query import EVERY_OUTCOME
+from wheelcron._engine.persistence.journal import split
+from wheelcron._model.history_query import EVERY_OUTCOME, HistoryQuery
 from wheelcron._model.rows import NO_TIME, Change, Plain, Progress, RunRow
 from wheelcron._store import journal
-from wheelcron._store.drivers.database import Database, in_chunks
+from wheelcron._store.drivers.database import Database
+from wheelcron._store.history.search import Search, newest_runs
 from wheelcron._store.rows import getter, since_of
 
 _prev_of = getter(Progress, "prev")
@@ -23,7 +26,7 @@ def reopenings(
     progress: dict[bytes, Plain],
     now: int,
 ) -> Iterator[Change]:
-    records = _records_after(database, shard, entries, now)
+    records = _records_after(database, shard, now)
     for id, row in entries.items():
         since, prev = since_of(row), _prev_of(progress.get(id, _NO_PROGRESS))
         if type(since) is not int or type(prev) is not int:
@@ -44,26 +47,24 @@ def _ended_early(records: list[tuple[int, bool]], since: int, saved: Progress, n
     return saved.since == since and is_ahead and has_unrun
 
 
-def _records_after(
-    database: Database, shard: int, entries: dict[bytes, Plain], now: int
-) -> dict[bytes, set[tuple[int, bool]]]:
+def _records_after(database: Database, shard: int, now: int) -> dict[bytes, set[tuple[int, bool]]]:
     """By id, (due time, whether it was missed) from each record that was written after `now`."""
     main, written_after = database.main, (now + LEAST_CORRECTION) * 1000
     found: dict[bytes, set[tuple[int, bool]]] = defaultdict(set)
+
+    def add(chunk: bytes, since: int) -> None:
+        ahead, _ = select(chunk, EVERY_OUTCOME, since=since)
+        _, own = split([], [ahead] if ahead else []).get(shard, (b"", b""))
+        for run in map(RunRow._make, rows(own)):
+            if not run.nonce:
+                found[run.id.encode()].add((run.at, run.outcome == MISSED))
+
     for chunk in journal.chunks(database, "records", f"shard = {shard}"):
         with suppress(ValueError, TypeError):  # the fold reports the damage
-            ahead, _ = select(chunk, EVERY_OUTCOME, since=written_after)
-            for run in map(RunRow._make, rows(ahead)):
-                if not run.nonce:
-                    found[run.id.encode()].add((run.at, run.outcome == MISSED))
-    if found or main.query("SELECT 1 FROM @runs WHERE finished > ? LIMIT 1", written_after):
-        sql = (
-            "SELECT id, scheduled, outcome FROM @runs"
-            f" WHERE id {main.is_listed} AND finished > ? AND nonce = 0"
-        )
-        for ids in in_chunks([id.decode(errors="replace") for id in entries], 1000):
-            for id, at, outcome in main.query(sql, main.listed(ids), now * 1000):
-                found[id].add((at, outcome == MISSED))
+            add(chunk, written_after)
+    if found or newest_runs(main, HistoryQuery(1, since=written_after + 1), lambda _: None):
+        since = now * 1000 + 1
+        Search(main, HistoryQuery(1, since=since), lambda _: None).scan(partial(add, since=since))
     return found
 
 

@@ -1,18 +1,24 @@
-"""The thread that folds the journal of this replica's shards, and prunes."""
+"""The thread that folds the journal of this replica's shards, prunes, and indexes history."""
 
 from statistics import median
 
 from wheelcron._store import journal
 from wheelcron._store.drivers.database import Database
+from wheelcron._store.history.expiry import expire
+from wheelcron._store.history.joining import Joiner
+from wheelcron._store.history.parts import Ring
 from wheelcron._store.replica import pruning
 from wheelcron._store.replica.lease_thread import LeaseThread
 from wheelcron._store.replica.loader import Loader
 from wheelcron._store.replica.messages import ToSupervisor
 from wheelcron._store.replica.terms import Surroundings
 from wheelcron._store.schema import ORPHAN_SHARD
+from wheelcron._store.usage import settle_usage
 
 _FOLD_SECONDS = 1.0
 _PRUNE_SECONDS = 5.0
+_SETTLE_SECONDS = 30.0  # the longest that progress is carried, or usage left unsettled
+_JOIN_SECONDS = 0.5  # after each fold
 # A pass over the journal that has taken this long, and so many slices, is being outrun.
 _BEHIND_SECONDS, _BEHIND_SLICES = 2.0, 3
 # The pace is in occurrences a second. It starts at half the fold's speed, and grows until it lifts.
@@ -30,7 +36,10 @@ class Compactor:
         self._loader = loader
         self._now, self._sleep = world.steady, world.sleep
         self._cutoff = pruning.Cutoff(world.steady)
-        self._prune_at = 0.0
+        self._success_cutoff = pruning.Cutoff(world.steady, pruning.SUCCESS_RETENTION)
+        self._joiner = Joiner(supervisor.on_note)
+        self._settle_at: dict[int, float] = {}  # by shard
+        self._prune_at = self._upkeep_at = self._usage_at = 0.0
         self._pace = 0
 
     def step(self, database: Database) -> None:
@@ -42,13 +51,16 @@ class Compactor:
             self._loader.folded = stored, loaded
             if self._now() >= self._prune_at:
                 more = self._prune(database, shards)
+            if 0 in shards:
+                self._keep_up(database)
         if not more:
             self._sleep(max(began + _FOLD_SECONDS - self._now(), 0))
 
     def _fold(self, database: Database, shards: list[int]) -> None:
         began = started = self._now()
         speeds: list[float] = []
-        for count in journal.fold(database, shards, self._supervisor.on_note):
+        may_carry = {shard for shard in shards if not self._is_to_settle(shard, began)}
+        for count in journal.fold(database, shards, self._supervisor.on_note, may_carry):
             speeds.append(count / max(self._now() - started, 1e-3))
             started = self._now()
             if self._now() - began > _BEHIND_SECONDS and len(speeds) >= _BEHIND_SLICES:
@@ -58,6 +70,26 @@ class Compactor:
             faster = int(self._pace * _PACE_GROWTH)
             self._set_pace(faster if faster <= _FASTEST_PACE else 0)
 
+    def _is_to_settle(self, shard: int, now: float) -> bool:
+        """Shards take turns, so that each fold writes about as many rows."""
+        due = self._settle_at.setdefault(shard, now + _SETTLE_SECONDS * (shard + 1) / ORPHAN_SHARD)
+        if now < due:
+            return False
+        self._settle_at[shard] = now + _SETTLE_SECONDS - (now - due) % _SETTLE_SECONDS
+        return True
+
+    def _keep_up(self, database: Database) -> None:
+        """Each time is moved on first, so that a step which fails holds up no fold."""
+        until = self._now() + _JOIN_SECONDS
+        while self._joiner.step(database.main) and self._now() < until:
+            pass
+        if self._now() >= self._usage_at:
+            self._usage_at = self._now() + _SETTLE_SECONDS
+            settle_usage(database.main)
+        if self._now() >= self._upkeep_at:
+            self._upkeep_at = self._now() + _PRUNE_SECONDS
+            database.drop_dead_rows(self._now())
+
     def _set_pace(self, pace: int) -> None:
         if pace != self._pace:
             self._pace = pace
@@ -66,10 +98,16 @@ class Compactor:
     def _prune(self, database: Database, shards: list[int]) -> bool:
         before, until = self._cutoff.find(database), self._now() + _FOLD_SECONDS
         pruning.pull_back_horizon(database)
+        rings = []
+        if 0 in shards:
+            cutoff = self._success_cutoff
+            rings.append((Ring.SUCCESSES, cutoff.find(database) * 1000, cutoff.retention * 1000))
+            rings.append((Ring.OTHERS, before * 1000, self._cutoff.retention * 1000))
         more = True
         while more and self._now() < until:
             more = pruning.prune_ended(database, shards, before)
-            more |= 0 in shards and pruning.prune_runs(database, before)
+            for ring, time, kept_for in rings:
+                more |= expire(database.main, ring, time, kept_for, self._supervisor.on_note)
             self._sleep(0.01 * more)  # SQLite's other writers get a turn
         self._prune_at = 0 if more else self._now() + _PRUNE_SECONDS
         return more

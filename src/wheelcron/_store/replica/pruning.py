@@ -5,9 +5,14 @@ from contextlib import suppress
 from math import inf
 
 from wheelcron._engine.clock_steps import LEAST_CORRECTION
+from wheelcron._model.history_query import HistoryQuery
 from wheelcron._store.changes import read_items
 from wheelcron._store.drivers.database import Connection, Database
+from wheelcron._store.history.search import newest_runs
 
+SUCCESS_RETENTION = (
+    "CASE WHEN success_retention BETWEEN 1 AND retention THEN success_retention ELSE retention END"
+)
 _SLICE = 5000
 _TRIALS_IN_RETENTION, _LONGEST_TRIAL = 7, 86_400_000
 
@@ -19,21 +24,29 @@ class Cutoff:
     only once it has held for a trial, as this process or the history shows.
     """
 
-    def __init__(self, steady: Callable[[], float]) -> None:
-        self._steady = steady
+    def __init__(self, steady: Callable[[], float], kept_for: str = "retention") -> None:
+        """`kept_for` is SQL for a length of time, from the table `settings`."""
+        self.retention = 0  # as it was at the last `find`
+        self._steady, self._kept_for = steady, kept_for
         self._offset = self._held_since = -inf  # of the clock against steady time, in ms
 
     def find(self, database: Database) -> int:
         main, steady = database.main, self._steady() * 1000
-        [(now, retention)] = main.query(f"SELECT {main.now}, retention FROM @settings")
+        [(now, retention)] = main.query(f"SELECT {main.now}, {self._kept_for} FROM @settings")
+        self.retention = retention
         trial = min(retention // _TRIALS_IN_RETENTION, _LONGEST_TRIAL)
         if abs(now - steady - self._offset) > trial + LEAST_CORRECTION:
             self._offset, self._held_since = now - steady, steady
         if steady - self._held_since < trial:
-            sql = "SELECT finished FROM @runs WHERE finished <= ? ORDER BY finished DESC LIMIT 1"
-            [(finished,)] = main.query(sql, (now - trial) * 1000) or [(0,)]
-            now = finished // 1000 + trial
+            now = _last_run_by(main, now - trial) + trial
         return int(now - retention)
+
+
+def _last_run_by(main: Connection, time: int) -> int:
+    """When it ended. Expired runs leave traces, since successes may go before a trial ends."""
+    runs = newest_runs(main, HistoryQuery(1, until=time * 1000 + 1), lambda _: None)
+    [(trace,)] = main.query("SELECT max(finished) FROM @history_traces WHERE finished <= ?", time)
+    return max([trace or 0, *(run.finished // 1000 for run in runs)])
 
 
 def pull_back_horizon(database: Database) -> None:
@@ -43,19 +56,6 @@ def pull_back_horizon(database: Database) -> None:
     if main.query(f"SELECT 1 FROM @settings WHERE {is_ahead}"):
         with main.writing():
             main.execute(f"UPDATE @settings SET forgotten_before = {main.now} WHERE {is_ahead}")
-
-
-def prune_runs(database: Database, before: int) -> bool:
-    """Says whether there are more to go."""
-    main = database.main
-    sql = "SELECT finished FROM @runs WHERE finished < ? ORDER BY finished LIMIT 1 OFFSET ?"
-    if not main.query(sql, before * 1000, 0):
-        return False
-    bound = main.query(sql, before * 1000, _SLICE)
-    [(last,)] = bound or [(before * 1000,)]
-    with main.writing():  # in which PostgreSQL goes by the index, analysed or not
-        main.execute("DELETE FROM @runs WHERE finished <= ?", last)
-    return bool(bound)
 
 
 def prune_ended(database: Database, shards: Sequence[int], before: int) -> bool:

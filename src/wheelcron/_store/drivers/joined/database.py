@@ -7,12 +7,13 @@ from typing import Any
 
 from wheelcron._model.errors import StoreError
 from wheelcron._store.drivers.postgres import migration
+from wheelcron._store.drivers.postgres.dead_rows import CHECK_SNAPSHOT
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect
 from wheelcron._store.drivers.postgres.server import first_line
 
 _SAVEPOINT = (
     "SAVEPOINT wheelcron",
-    "RELEASE wheelcron",
+    f"{CHECK_SNAPSHOT}; RELEASE wheelcron",
     "ROLLBACK TO wheelcron; RELEASE wheelcron",
 )
 
@@ -84,11 +85,11 @@ class JoinedDatabase(PostgresDialect):
         self._control(begin)
         try:
             yield
+            self._control(keep)
         except BaseException:
             with suppress(StoreError):  # the connection is lost, as the first error says
                 self._control(undo)
             raise
-        self._control(keep)
 
 
 @contextmanager

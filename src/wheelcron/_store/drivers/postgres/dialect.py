@@ -8,11 +8,12 @@ from functools import lru_cache
 from typing import Any, Self
 
 from wheelcron._store import schema
+from wheelcron._store.drivers.postgres.dead_rows import LOCK_TABLES
 
 # The queues swell and empty faster than they are analysed, so the planner's guesses are wild.
 _PLANNING = "SET LOCAL jit = off"
 WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL enable_seqscan = off"
-READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}; {LOCK_TABLES}"
 
 
 class PostgresDialect(ABC):
@@ -24,6 +25,7 @@ class PostgresDialect(ABC):
     for_update = "FOR UPDATE"
     unless_locked = "FOR UPDATE SKIP LOCKED"
     is_listed = "= ANY(?)"
+    contains = "position(?::bytea in {}) > 0"
     caseless = "lower({})"
 
     @abstractmethod
@@ -77,6 +79,17 @@ class PostgresDialect(ABC):
         if rows:
             self._insert_arrays(table, rows, schema.on_conflict_update(table))
 
+    def empty(self, table: str) -> bool | None:
+        """It does not wait for the lock, which a dump may hold for hours."""
+        self.execute(
+            f"DO $$ BEGIN LOCK TABLE @{table} NOWAIT; TRUNCATE @{table};"
+            " EXCEPTION WHEN lock_not_available THEN NULL; END $$"
+        )
+        return None if self.query(f"SELECT 1 FROM @{table} LIMIT 1") else True
+
+    def drop_dead_rows(self, now: float) -> None:  # noqa: B027
+        """Only a replica's own connection does."""
+
     def seal(self) -> None:  # noqa: B027
         """`main` and `live` are never apart."""
 
@@ -87,9 +100,15 @@ class PostgresDialect(ABC):
         """Inside the savepoint `wheelcron_new`. False if a key was taken."""
         return self._insert_arrays(table, rows, "ON CONFLICT DO NOTHING") == len(rows)
 
+    def _listed_bytes(self, values: Sequence[bytes]) -> object:
+        return list(values)
+
     def _insert_arrays(self, table: str, rows: Sequence[Sequence[Any]], ending: str) -> int:
         columns = zip(zip(*rows, strict=True), schema.columns_of(table).values(), strict=True)
-        arrays = (list(each) if kind == "bytea" else self.listed(each) for each, kind in columns)
+        arrays = (
+            self._listed_bytes(each) if kind == "bytea" else self.listed(each)
+            for each, kind in columns
+        )
         return self.execute(f"{_insertion(table, single=False)} {ending}", *arrays)
 
 

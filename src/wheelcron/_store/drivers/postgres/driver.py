@@ -14,6 +14,7 @@ from wheelcron._model.errors import StoreError
 from wheelcron._store import schema
 from wheelcron._store.drivers.database import RetryableError, no_store
 from wheelcron._store.drivers.postgres import migration
+from wheelcron._store.drivers.postgres.dead_rows import Rewriter
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect, named
 from wheelcron._store.drivers.postgres.server import connect, first_line
 
@@ -42,6 +43,7 @@ class PostgresDatabase(PostgresDialect):
         self._replica = replica
         self._listening: bool | None = None
         self._announced = False
+        self._rewriter = Rewriter(self, namespace)
         self._cursor = psycopg.Cursor(raw, row_factory=tuple_row)
         self._cursor.adapters.register_loader("text", ByteaBinaryLoader)
 
@@ -94,6 +96,9 @@ class PostgresDatabase(PostgresDialect):
         else:
             sleep(_POLL_SECONDS)
 
+    def drop_dead_rows(self, now: float) -> None:
+        self._rewriter.step(now)
+
     def close(self) -> None:
         self._raw.close()
 
@@ -124,6 +129,10 @@ class PostgresDatabase(PostgresDialect):
             retryable = self._raw.closed or isinstance(error, _PASSING)
             kind = RetryableError if retryable else StoreError
             raise kind(f"the store failed: {first_line(error)}") from error
+
+    def _listed_bytes(self, values: Sequence[bytes]) -> object:
+        """psycopg would quote each with a regular expression."""
+        return "{\\\\x" + ",\\\\x".join(map(bytes.hex, values)) + "}"
 
     def _insert_many(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         columns = schema.columns_of(table)

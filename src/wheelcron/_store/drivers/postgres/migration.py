@@ -41,6 +41,7 @@ def _pack_journal_quickly(db: Connection) -> None:
     )
     how = "COMPRESSION lz4" if has_lz4 else "STORAGE EXTERNAL"
     db.execute(f"ALTER TABLE @journal ALTER progress SET {how}, ALTER records SET {how}")
+    db.execute(f"ALTER TABLE @unsettled_usage ALTER records SET {how}")
 
 
 def version_of(db: Connection, namespace: str) -> int:

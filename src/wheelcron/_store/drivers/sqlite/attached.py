@@ -72,6 +72,9 @@ class AttachedDatabase:
     def await_change(self) -> None:
         """Only a replica waits."""
 
+    def drop_dead_rows(self, now: float) -> None:
+        """SQLite keeps none."""
+
     def seal(self) -> None:
         """Only a replica seals."""
 

@@ -19,6 +19,7 @@ from wheelcron._store.drivers.sqlite import checkpoints
 
 APPLICATION_ID = 0x7743726E  # "wCrn"
 _ROWS_AT_ONCE = 80  # SQLite before 3.32 allows 999 parameters
+_EMPTIED_AT_ONCE = 20_000
 _FETCH_ROWS, _MOST_GROUPS = 2000, 200_000
 _TYPES = {
     "name": "TEXT",
@@ -35,6 +36,7 @@ class SqliteConnection:
     has_own_clock = False
     for_update = unless_locked = ""
     is_listed = "IN (SELECT value FROM json_each(?))"
+    contains = "instr({}, ?) > 0"
     caseless = "{}"
 
     def __init__(self, path: str, namespace: str, timeout: float) -> None:
@@ -102,6 +104,11 @@ class SqliteConnection:
 
     def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         self.insert(table, rows, schema.on_conflict_update(table))
+
+    def empty(self, table: str) -> bool | None:
+        """A slice at a time, since edits wait meanwhile. SQLite uses the pages again."""
+        first = f"SELECT rowid FROM @{table} LIMIT {_EMPTIED_AT_ONCE}"
+        return self.execute(f"DELETE FROM @{table} WHERE rowid IN ({first})") < _EMPTIED_AT_ONCE
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -108,6 +108,9 @@ class SqliteDatabase:
                     self.main.execute("DELETE FROM @seal")
                     self.main.execute("INSERT INTO @seal VALUES (?)", text)
 
+    def drop_dead_rows(self, now: float) -> None:
+        """SQLite keeps none."""
+
     def close(self) -> None:
         self.main.close()
         self.live.close()
@@ -143,7 +146,8 @@ class SqliteDatabase:
         if self._last_folded() > live.last_seq("journal"):
             return Mismatch.OLDER
         trimmed = live.query("SELECT shard, seq FROM @trimmed")
-        folded = dict(main.query("SELECT shard, seq FROM @folded"))
+        # While a shard's last folded row is not settled, it stays in the journal.
+        folded = dict(main.query("SELECT shard, max(seq - 1, settled) FROM @folded"))
         [(applied,)] = live.query(_LAST_APPLIED)
         if applied > main.last_seq("changes") or any(seq > folded[s] for s, seq in trimmed):
             return Mismatch.NEWER
