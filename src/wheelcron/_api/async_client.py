@@ -43,19 +43,22 @@ def _awaited(method: _Method[P, T], *, edits: bool = False) -> _Awaited[P, T]:
 
 
 class AsyncClient:
-    """A Client whose calls are awaited. None of them blocks the event loop, which is asyncio's.
+    """A Client whose calls are awaited. None of them blocks the event loop.
 
     `store` is one of these:
 
-    - A store's URL. The first call, or `async with`, opens it.
-    - An async connection of psycopg or asyncpg, or SQLAlchemy's AsyncSession or AsyncConnection.
-      An edit is then part of its transaction, which the client never commits.
+    - A store's URL. The first call, or `async with`, opens it and reports what is wrong with it.
+    - An async connection of psycopg or asyncpg, or SQLAlchemy's AsyncSession or AsyncConnection. An
+      edit is then part of its transaction, which the client never commits.
     - A Scheduler, FakeScheduler or Client of this process, or a job's `current().scheduler`. Its
-      own `tz` and `namespace` hold.
+      own `tz` and `namespace` hold, and closing the client does not stop it.
 
-    Any number of tasks may call it. An edit that is cancelled is made whole or not at all. On a
-    joined connection that is settled when CancelledError is raised, and the transaction is usable;
-    otherwise an edit that has begun goes on, and `close` waits for it.
+    Any number of tasks may call it, on asyncio's loop or uvloop's. Trio does not work. Six edits
+    and four reads run at once, and the rest wait their turn.
+
+    An edit that is cancelled is made whole or not at all. On your own connection that is settled
+    when CancelledError is raised, and the transaction is usable. Otherwise an edit that has begun
+    goes on, and `close` waits for it.
     """
 
     def __init__(

@@ -73,10 +73,22 @@ class Handle:
     ) -> str:
         """Adds an entry, or replaces the one with this id. Returns the id, as text.
 
-        A replacement resets whatever it leaves out, unlike `update`. With `if_exists="keep"` an
-        entry that has the id stays as it is, and with "error" it raises ConflictError. An id that
-        is another tenant's always does. If the tenant's plan does not allow the entry, it raises
-        QuotaError. Nothing is changed when it raises.
+        `job` is a callable, `"module:function"` or `"module.function"`. `id` is required with a
+        store, with `singleton` and with `H`. An id or a tenant is a `str`, an `int` or a `UUID`,
+        and is held as text of up to 512 bytes with no NUL. See also [Schedules], [Arguments] and
+        [Entry options].
+
+        A replacement resets whatever it leaves out, unlike `update`. It keeps the entry's pause,
+        its `prev` and its unfinished runs; those that have not gone to a worker use the new job and
+        arguments. If the schedule, zone and bounds are the same, it keeps `next` too.
+
+        With `if_exists="keep"` an entry that has the id stays as it is, and with `"error"` the call
+        raises ConflictError. It also does if the entry has a tenant and you give another, or none.
+        An entry that has ended frees its id, but while a store remembers it, another tenant cannot
+        take that id with the very same times.
+
+        If the tenant's plan does not allow the entry, it raises QuotaError. Nothing is changed when
+        it raises.
         """
         service = self._service
         row = service.rows.make(schedule, job, args, kwargs, id, tz, tenant, options, service.now())
@@ -107,8 +119,9 @@ class Handle:
     ) -> Callable[[Function], Function]:
         """A decorator that adds its function, and returns it unchanged. Put it above any other.
 
-        The id is "module:function" unless one is given. A worker imports the module again, and
-        adds nothing as it does.
+        The id is "module:function" unless one is given. A worker imports the module again, and adds
+        nothing as it does. A function in your script is copied again at `start`, so it may use what
+        is defined further down.
         """
         if isinstance(schedule, FunctionType):
             raise OptionError('job takes a schedule: write @scheduler.job("@hourly"), for example')
@@ -127,7 +140,11 @@ class Handle:
     def add_many(
         self, entries: Iterable[NewEntry], *, if_exists: IfExists = "replace"
     ) -> list[str]:
-        """Adds all of the entries, or none of them. Returns their ids, kept ones too."""
+        """Adds each NewEntry, or none of them. Returns their ids, kept ones too.
+
+        With a store it is one transaction, which is held in your process's memory. Add a million or
+        fewer at a time.
+        """
         return self._service.add_group(entries, "", checked_if_exists(if_exists))
 
     def update(
@@ -148,7 +165,10 @@ class Handle:
         return self._service.entry_from(row)
 
     def remove(self, id: Id | None = None, *, tenant: Id | None = None) -> None:
-        """Removes an entry, or a tenant's entries. An unknown id is ignored."""
+        """Removes an entry, or a tenant's entries. An unknown id is ignored.
+
+        Waiting runs and retries are `cancelled`. A running one finishes, and is not retried.
+        """
         service = self._service
         if (
             id is None
@@ -168,7 +188,10 @@ class Handle:
         reason: str | None = None,
         until: datetime | None = None,
     ) -> None:
-        """Pauses an entry, or a tenant's entries. Paused time has no occurrences.
+        """Pauses an entry, or each entry that a tenant has now.
+
+        Waiting runs and retries are `cancelled`. A running one finishes, and is not retried. Paused
+        time has no occurrences, so it leaves nothing in the history.
 
         With `until`, it resumes by itself at that time, even if nothing is running then, and an
         occurrence at that very time runs. Pausing an entry that is paused changes the pause's end.
@@ -182,8 +205,12 @@ class Handle:
         """Drops the entry's next occurrence, or the one at `at`. Returns its time.
 
         It is recorded as `skipped` when that time comes, and does not count towards `max_runs`.
-        Calling it twice with no `at` drops two. It raises OptionError if `at` has passed or is no
-        occurrence, or if the entry has none to come.
+        Calling it twice with no `at` drops two, and an entry may have 1,000 skips. It raises
+        OptionError if `at` has passed or is no occurrence, or if the entry has none to come.
+
+        A skip names a time, so it does not follow an occurrence that an edit or a calendar moves.
+        With a store, a `skip` or `unskip` in the last moment before its time may reach the replica
+        too late. The call then returns as usual, and the history shows what happened.
         """
         service, name = self._service, encoded_name("id", id)
         due = None if at is None else instant("at", at)
@@ -213,11 +240,14 @@ class Handle:
         return from_ms(restored)
 
     def resume(self, id: Id | None = None, *, tenant: Id | None = None) -> None:
-        """Resumes an entry, or a tenant's entries."""
+        """Resumes an entry, or a tenant's entries. They go on from now, and nothing is made up."""
         self._edit(operations.resume, id, tenant)
 
     def run_now(self, id: Id) -> str:
-        """Asks for one extra run, and returns its key, which `wait` and `cancel` take."""
+        """Asks for one extra run, and returns its key, which `wait` and `cancel` take.
+
+        It works while the entry is paused.
+        """
         at, nonce = self._service.now(), int.from_bytes(os.urandom(6)) + 1
         name = encoded_name("id", id)
         if not self._service.execute(operations.run_now, name, at, nonce):
@@ -235,7 +265,12 @@ class Handle:
         return self._service.waits.wait(key, timeout)
 
     def backfill(self, id: Id, start: datetime, end: datetime) -> None:
-        """Runs every occurrence in start < t <= end, one at a time and in order."""
+        """Runs every occurrence in start < t <= end, one at a time and in order.
+
+        It runs those that ran before or were skipped too, and works while the entry is paused. It
+        keeps to the entry's `start` and `end`, and to its calendar as that is now. New occurrences
+        go in between.
+        """
         name, after, until = encoded_name("id", id), instant("start", start), instant("end", end)
         if after > until:
             raise OptionError("end must not be earlier than start")
@@ -244,9 +279,18 @@ class Handle:
             raise UnknownEntryError(id)
 
     def cancel(self, key: str, reason: str | None = None) -> bool:
-        """Stops a waiting or running run for good. Says whether it found one.
+        """Ends a waiting, overdue or running run for good. Says whether it found one.
 
-        It does not wait for a running job to end.
+        The run is recorded as `cancelled`, with a `reason` of up to 1,000 characters, and is never
+        retried. A running job is stopped as at a timeout, and the call does not wait for that. If
+        the job ends by itself first, it keeps its outcome.
+
+        An occurrence that is not due yet is not found: `skip` it. In a backfill or a catch-up, the
+        other occurrences go on: to end them all, `pause` the entry.
+
+        With a store, it reaches whichever replica has the run. With only Redis, it reaches only
+        this scheduler, so call it on each. The key may be in quotes, or escaped as in JSON or a
+        URL. Text that is no key raises OptionError.
         """
         service, keys, text = self._service, read_key(key), cancel_reason(reason)
         for id, due, nonce in keys:
@@ -258,7 +302,11 @@ class Handle:
         return False
 
     def running(self, tenant: Id | None = None) -> list[ActiveRun]:
-        """The runs in progress, longest first. With a store, those of every replica."""
+        """The runs in progress, longest first.
+
+        With a store it asks every replica, which takes about 0.2 s and needs the right to write. A
+        replica that has not answered within 6 s is left out, with a warning.
+        """
         owner = None if tenant is None else encoded_name("tenant", tenant)
         rows = self._service.execute(operations.running, owner)
         return [active_run_from(row) for row in sorted(rows)]
@@ -286,6 +334,9 @@ class Handle:
         To page, give `order="id"` and a `limit`, and then each page's `cursor` as `after`. Every
         entry that is there throughout comes once. Ids sort as text does, so "10" is before "9".
         Soonest first cannot be paged, and its `cursor` only tells that the limit left some out.
+
+        Without a store, the first page by id builds an index, which takes a second or two for a
+        million entries.
         """
         wanted = checked_filter(self._service, tenant, prefix, paused, failing)
         rows = page_of_rows(self._service, wanted, order, after, limit)
@@ -316,6 +367,9 @@ class Handle:
         For the next page, give this one's `cursor` as `before`, with the same filters. Each run
         that was in the history when the first page was read is then on exactly one page, unless it
         expires meanwhile. Without a store, a cursor holds only for the scheduler that gave it.
+
+        Without a store, the history holds 24 MiB. The oldest records then go, successes first and
+        failures last, and are counted in `Stats.forgotten`.
         """
         return history_page(self._service, id, tenant, outcome, since, until, limit, before)
 
@@ -324,7 +378,11 @@ class Handle:
         return stats_from(self._service.execute(operations.stats))
 
     def forecast(self, start: datetime, end: datetime, step: Duration) -> Forecast:
-        """Counts the coming occurrences in each step of start <= t < end, and names the peaks."""
+        """Counts the coming occurrences in each step of start <= t < end, and names the peaks.
+
+        It leaves out paused entries, retries and backfills. It may span ten years, in 100,000 steps
+        at most. Firing goes on meanwhile.
+        """
         opens, now, closes, _ = window = checked_window(start, end, step, self._service.now())
         custom = self._service.custom
         times = custom.all_between(max(opens, now) - 1, closes)
@@ -344,16 +402,30 @@ class Handle:
         return predict(self._service, start, end, workers)
 
     def set_tenant(self, name: Id, **settings: Unpack[PlanSettings]) -> None:
-        """Changes the settings that are given. None clears one, and math.inf lifts a default."""
+        """Changes the [tenant settings] that are given.
+
+        None clears one, so that the default applies again, and math.inf frees the tenant from a
+        default limit, rate or quota. A change applies to waiting runs at once, and stays when the
+        tenant has no entries. Without a store, set it at each start, alike on every replica.
+
+        In your own transaction, other changes of plan wait until you commit.
+        """
         changes = checked_settings(PLAN_FIELDS, settings)
         self._service.set_plan(encoded_name("tenant", name), changes)
 
     def set_tenant_defaults(self, **settings: Unpack[PlanSettings]) -> None:
-        """As `set_tenant`, for each setting that a tenant does not have itself."""
+        """As `set_tenant`, for each setting that a tenant does not have itself.
+
+        Defaults do not apply to entries that have no tenant.
+        """
         self._service.set_plan(DEFAULTS, checked_settings(PLAN_FIELDS, settings))
 
     def set_throttle(self, name: str, **settings: Unpack[ThrottleSettings]) -> None:
-        """Limits the runs of all the entries that name this throttle. None clears a setting."""
+        """Sets the `limit` and `rate` that the entries which name this throttle share.
+
+        None clears a setting, and a throttle that is not set limits nothing. Tenants share it by
+        weight. A run that waits for it holds no worker, and lets its tenant's other runs pass.
+        """
         changes = throttle_changes(settings)
         self._service.execute(operations.set_throttle, encoded_name("throttle", name), changes)
 
@@ -368,10 +440,10 @@ class Handle:
     ) -> None:
         """Makes a calendar, or replaces it whole. Every entry that uses it moves, from now on.
 
-        `holidays` is a country, subdivision or exchange of the `holidays` package, such as "DE-BY".
-        `weekend` is names of weekdays; by default that country's, or else Saturday and Sunday.
-        `closed` and `open` overrule both. If the calendar has these holidays already, from a later
-        release of the package or while it is not installed here, their dates stay.
+        `holidays` is a country, subdivision or exchange of the `holidays` package, such as "DE-BY"
+        or "NYSE". `weekend` is names of weekdays; by default that country's, or else Saturday and
+        Sunday. `closed` and `open` are dates that overrule both. A call that changes nothing is
+        harmless. See [Calendars].
         """
         service, given = self._service, (holidays, weekend, closed, open)
         service.calendars.set(encoded_name("calendar", name).decode(), given, service.now())
@@ -393,7 +465,12 @@ class Handle:
         _log.debug("remove calendar %r", name)
 
     def suspend(self, tenant: Id, reason: str | None = None) -> None:
-        """Nothing of the tenant starts until `unsuspend`. Suspended time has no occurrences."""
+        """Starts nothing of the tenant's until `unsuspend`, not even an entry that is added later.
+
+        Running jobs finish, and waiting runs are `cancelled`. So is a retry, a manual run or a
+        one-time entry that falls in the suspension. Suspended time has no occurrences, so nothing
+        is made up afterwards. It is one write, whatever the tenant's size.
+        """
         service, name, text = self._service, encoded_name("tenant", tenant), checked_reason(reason)
         service.custom.catch_up(tenant=name)
         service.execute(operations.suspend, name, text, service.now())
@@ -406,12 +483,18 @@ class Handle:
         _log.debug("unsuspend %r", tenant)
 
     def tenant(self, name: Id) -> Tenant:
-        """A tenant's settings, counts and usage. One that is not known has the defaults."""
+        """A tenant's settings, counts and usage. One that is not known has the defaults.
+
+        With a store it asks the replicas for their counts, which takes up to 0.2 s.
+        """
         [row] = self._service.execute(operations.tenants, [encoded_name("tenant", name)])
         return tenant_from(row)
 
     def tenants(self, *, limit: int | None = None, after: Id | None = None) -> list[Tenant]:
-        """The tenants that have entries, settings or usage, in order of name."""
+        """The tenants that have entries, settings or usage, in order of name.
+
+        For the next page, give the last name as `after`.
+        """
         left = sys.maxsize if limit is None else whole_number("limit", limit, 0)
         reached = b"" if after is None else encoded_name("after", after)
         execute, found = self._service.execute, list[Tenant]()

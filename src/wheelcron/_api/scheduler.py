@@ -44,7 +44,18 @@ _NOT_FOR_WORKERS = ("tz", "wrappers", "context", "parser", "store", "redis")
 
 
 class Scheduler(Handle):
-    """Runs jobs on their schedules, in worker processes. Any thread may call it."""
+    """Runs jobs on their schedules, in worker processes.
+
+    It has all of the [calls that edit and read]. Any thread may call it, before or after `start`,
+    and a read sees every earlier call. `with scheduler:` starts it and stops it.
+
+    The constructor starts no process. `start`, any read or some 30,000 edits start the supervisor,
+    and from then on a forked child of your process cannot use the scheduler.
+
+    When the interpreter exits, it calls `stop(timeout=5)`. If your process is killed, so are the
+    supervisor, the workers and what their jobs started. If the supervisor is killed and there is no
+    store, `run` and every later call raise SchedulerError.
+    """
 
     def __init__(
         self,
@@ -98,7 +109,7 @@ class Scheduler(Handle):
             self._store.prepare(settings["retention"])
 
     def start(self) -> None:
-        """Begins to fire, and returns once the workers are ready."""
+        """Begins to fire, and returns once the workers are ready. A second call does nothing."""
         if is_repeating_start_up():
             return
         refuse_in_worker("start()")
@@ -107,7 +118,12 @@ class Scheduler(Handle):
         _log.debug("start")
 
     def run(self) -> None:
-        """Starts, and blocks until SIGINT, SIGTERM or `stop`. A second signal kills the jobs."""
+        """Starts, and blocks until SIGINT, SIGTERM or `stop`.
+
+        The first signal lets running jobs finish, a second interrupts them, and a third kills them.
+        Signals within half a second count as one, because a wrapper such as `uv run` repeats them.
+        The supervisor and the workers ignore both signals.
+        """
         refuse_in_worker("run()")
         with self._stopping_on_signals() as received:
             try:
@@ -119,13 +135,24 @@ class Scheduler(Handle):
         self._session.raise_if_dead()
 
     def standby(self) -> None:
-        """Stops firing until the next `start`. Running jobs finish, and entries are kept."""
+        """Stops firing until the next `start`.
+
+        Running jobs finish, and waiting runs stay. What comes due meanwhile follows [`misfire`].
+        """
         refuse_in_worker("standby()")
         self._session.standby()
         _log.debug("standby")
 
     def stop(self, wait: bool = True, timeout: Duration | None = None) -> None:
-        """Stops for good. Running jobs finish, and are killed only past `timeout`."""
+        """Stops for good. `stats`, `history` and `running` still answer afterwards.
+
+        Running jobs finish. Past `timeout` they are interrupted and `cancelled`, which may take
+        `stop_grace` longer. Another `stop(timeout=0)`, half a second or more into that grace, kills
+        them. Without a store, waiting runs are `cancelled`.
+
+        It then waits for subscribers: 5 seconds, plus 1 for each MiB of records that they have
+        left, and no longer than `timeout`.
+        """
         seconds = None if timeout is None else duration("timeout", timeout) / 1000
         refuse_in_worker("stop()")
         self._service.calendars.close()
@@ -144,14 +171,27 @@ class Scheduler(Handle):
     def subscribe(
         self, callback: Callable[[Run], object], outcomes: str | Iterable[str] | None = None
     ) -> Callable[[], None]:
-        """Calls back with each Run, on a thread of its own. Returns what unsubscribes."""
+        """Calls back with each Run, on a thread of its own. Returns a function that unsubscribes.
+
+        `outcomes` keeps only one outcome, or several. With a store, a subscriber hears only of this
+        replica's runs. If it falls 32 MiB behind, further records are dropped with a warning, and
+        counted in `Stats.dropped`.
+        """
         assert self._service.transport
         return self._service.transport.subscribers.add(callback, outcomes)
 
     def load(
         self, folder: str | os.PathLike[str], *, group: str = "jobs", prune: bool = False
     ) -> "JobGroup":
-        """Registers the jobs of a folder: all of them, or none."""
+        """Registers the jobs of [a jobs folder]: all of them, or none.
+
+        Call it in a start-up hook or under `if __name__ == "__main__":`. Loading again picks up new
+        files and changed settings, but workers keep the code that they have imported.
+
+        A stored entry whose file is gone stays, with a warning, because the folder may be that of
+        an old replica in a deploy. `prune=True` removes such entries, of this `group` only. Give
+        each folder that shares a store its own group. All groups share one set of ids.
+        """
         from wheelcron._folder import JobGroup
 
         group = encoded_name("group", group).decode()

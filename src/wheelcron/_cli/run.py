@@ -39,7 +39,20 @@ def run(
     log_level: LogLevel = "info",
     **settings: Any,
 ) -> None:
-    """Run a jobs folder, a store's entries or both. SIGINT or SIGTERM stops it."""
+    """Run a jobs folder, a store's entries or both. SIGINT or SIGTERM stops it.
+
+    With a store there need not be a folder, but the default one is loaded if it exists. On the
+    first signal, running jobs finish and the status is 0. A second interrupts them, and a third
+    kills them.
+
+    Each run gets a log line, as does whatever jobs log. `--log-level warning` leaves out the runs
+    that succeed. `--log-format json` writes one object a line, with `time`, `level`, `logger` and
+    `message`. Where they apply it adds `entry_id`, `tenant`, `key`, `outcome`, `duration`,
+    `exception` and the record's `extra`.
+
+    `--reload` is for development, and needs the extra `reload`. When a .py file changes, running
+    jobs get 5 seconds to finish, and the scheduler starts again.
+    """
     aliases = dict(map(_renaming, settings.pop("aliases", ())))
     if project := application.get():
         settings = project.settings() | settings

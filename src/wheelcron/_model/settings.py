@@ -87,31 +87,62 @@ class Settings(TypedDict, total=False):
     """Each has its type, then its default as a user would give it, its kind and its help."""
 
     workers: Annotated[int | None, None, _WORKERS, "Worker processes. By default, one per CPU."]
+    """A container's CPU quota counts. There may be 1,024."""
     max_workers: Annotated[
         int | None, None, _MAX_WORKERS, "The most workers. By default, 4 times as many."
     ]
+    """If you give it, you get [an elastic pool]. Otherwise only [spare workers] are added. It may
+    be 4,096.
+    """
     tz: Annotated[str | tzinfo, "UTC", _ZONE, "The time zone of entries that name none."]
+    """See [Time zones]."""
     timeout: Annotated[Duration | None, DEFAULT_TIMEOUT, TIME_LIMIT, "How long a run may take."]
+    """It is for entries that set none. None or `math.inf` is no limit."""
     concurrency: Annotated[int, 1, between(1, 100_000), "Async runs at once in each worker."]
+    """It may be 100,000. See [Shared workers]."""
     threads: Annotated[int, 1, between(1, 10_000), "Plain runs at once in each worker."]
+    """It may be 10,000. See [Shared workers]."""
     stop_grace: Annotated[Duration, 1, DURATION, "How long an interrupted run has to clean up."]
     preload: Annotated[Sequence[str], (), _MODULES, "Modules imported once, for all workers."]
+    """See [Preloading]."""
     tenant_limit: Annotated[int | None, None, _COUNT, "The most runs of one tenant at once."]
+    """It holds on each replica apart, and not for entries with no tenant. A tenant's own `limit`
+    holds across replicas.
+    """
     wrappers: Annotated[Sequence[JobRef], (), _PATHS, "Decorators that go round every job."]
     context: Annotated[JobRef | None, None, _PATH, "Builds what a worker's jobs share."]
+    """Each worker calls this function once as it starts, and jobs find the result in
+    `current().app`. It may be async. If it is a generator, what follows `yield` runs when the
+    worker ends in good order, and has 5 seconds. If it fails, `start` raises its error.
+    """
     parser: Annotated[
         Callable[[str], CustomSchedule] | None, None, _FUNCTION, "Reads a schedule's text."
     ]
+    """All text goes through this function, which returns a schedule of any kind, text included. A
+    store refuses it.
+    """
     max_runs_per_worker: Annotated[int | None, None, _COUNT, "Replace a worker after so many runs."]
     max_worker_memory: Annotated[int | None, None, _BYTES, "Replace a worker that grows past this."]
+    """It is bytes of resident memory, checked as a run ends. So it does not stop a run that is
+    growing.
+    """
     store: Annotated[str | None, None, _URL, "The SQLite or PostgreSQL store of the entries."]
+    """It is a URL: see [Stores]."""
     redis: Annotated[str | None, None, _URL, "The Redis server that singleton jobs agree through."]
+    """It is a URL: see [Singletons]. With a store it is ignored."""
     namespace: Annotated[str, "wheelcron", _NAMESPACE, "Keeps applications on one server apart."]
     retention: Annotated[Duration | None, None, DURATION, "How long the store keeps history."]
+    """It is kept in the store and starts at 7 days. The last value given holds for every replica.
+    See [What a store keeps].
+    """
     outage: Annotated[Duration, 60, DURATION, "How long runs go on while the store is away."]
+    """See [Outages]."""
     aliases: Annotated[
         Mapping[str, str] | None, None, _RENAMINGS, "Runs a stored job under its new name."
     ]
+    """It maps old names of jobs and wrappers to new ones, as in
+    `{"old.module:f": "new.module:f"}`.
+    """
 
 
 SETTINGS = {name: Option(*hint.__metadata__) for name, hint in Settings.__annotations__.items()}

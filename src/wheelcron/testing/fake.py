@@ -34,10 +34,24 @@ from wheelcron.testing.transport import LocalTransport
 
 
 class FakeScheduler(Scheduler):
-    """The real engine on a fake clock. Jobs run in this process, during `advance`.
+    """The real engine on a fake clock. Jobs run in this process, during `advance` and `wait`.
 
-    `workers=None` means as many as are needed. `store` and `redis` are never opened, but entries
-    are checked as they would be with them.
+    It is a Scheduler, and takes the same settings. `now` is by default the present, to the second.
+    It does not patch `datetime.now()`, so a job should read `current().scheduled_at`. The pytest
+    fixture `fake_scheduler` gives one, and needs no import.
+
+    It differs from a real scheduler in these ways:
+
+    - Jobs are not copied, so mocks and closures work. Arguments still are. A job that is given by
+      name is looked up at each run, so `mock.patch` applies.
+    - Nothing is isolated. A job that hangs or exits takes the test with it, and no run is
+      `crashed`. A job's exception becomes its run's `error`, but `pytest.fail` reaches the test.
+    - `workers=None` means as many as are needed, and workers are never recycled.
+    - Async jobs run one after another, and `asyncio.sleep` takes real time.
+    - `store` and `redis` are never opened, but entries are checked as they would be with them. An
+      entry that has ended is forgotten at once, and this replica wins every singleton.
+    - Subscribers are called on the test's thread.
+    - `current()` does not work on a thread that the job starts.
     """
 
     def __init__(self, now: datetime | None = None, **given: Unpack[Settings]) -> None:
@@ -74,7 +88,11 @@ class FakeScheduler(Scheduler):
         return from_ms(self._engine.now + (attempt.spent if attempt else 0))
 
     def advance(self, duration: Duration) -> list[Run]:
-        """Lets time pass, and runs what comes due. Returns the runs ended since the last call."""
+        """Lets time pass, and runs what comes due. Returns the runs ended since the last call.
+
+        The last instant is included, so `advance(0)` runs what is due now. It starts the scheduler,
+        unless that is on standby or has stopped.
+        """
         length = checks.duration("duration", duration)
         end = _on_the_clock(self._engine.now + length)
         self._pass("advance", length)
@@ -119,7 +137,15 @@ class FakeScheduler(Scheduler):
             self._engine.note_gap()
 
     def spend(self, duration: Duration) -> None:
-        """Called by a job, makes its run take this much fake time. Its timeout interrupts it."""
+        """Called by a job, makes its run take this much fake time. Otherwise a run takes none.
+
+        The job's code runs to its end as the run starts, and the run then holds its worker for the
+        time that it spent. At the timeout, this raises Interrupted, or CancelledError in an async
+        job. What the job spends after that counts against its `stop_grace`.
+
+        A later cancel or stop raises nothing, since the code has run. To test a job's clean-up,
+        call `cancel(current().key)` from a mock that the job calls: its next `spend` then raises.
+        """
         self._runner.spend(checks.duration("duration", duration))
 
     def start(self) -> None:
