@@ -115,7 +115,7 @@ HUGE = {
 OPTIONS = ["id", "tenant", "tz", "timeout", "overlap", "misfire", "grace", "retries", "backoff"]
 OPTIONS += ["jitter", "start", "end", "wrappers", "singleton", "delivery"]
 SETTINGS = ["workers", "max_workers", "tz", "timeout", "concurrency", "tenant_limit", "wrappers"]
-SETTINGS += ["context", "parser", "max_worker_memory", "retention", "outage"]
+SETTINGS += ["context", "parser", "max_worker_memory", "retention", "success_retention", "outage"]
 SETTINGS += ["aliases", "redis", "store", "namespace", "threads", "stop_grace"]
 
 

@@ -133,6 +133,7 @@ def test_a_signal_while_workers_start(project, words, status):
         (["once", "deep/digest.py"], "did you mean 'deep/digest'?"),
         (["run", "--prune"], "--prune needs --store"),
         (["run", "--retention", "7d"], "--retention needs --store"),
+        (["run", "--success-retention", "1d"], "--success-retention needs --store"),
         (["run", "--timeout", "0"], "timeout must be more than 0"),
         (["run", "--stop-timeout", "inf"], "--stop-timeout must be"),
         (["run", "single"], "singleton jobs need --redis or --store: a, b"),

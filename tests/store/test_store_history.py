@@ -4,7 +4,9 @@ from random import Random
 
 import pytest
 from history_rig import BEGAN, append, expected, fold, join, paged, roots, row
+from support.waiting import wait_for
 
+from wheelcron import OptionError
 from wheelcron._model.times import from_us
 from wheelcron._store import journal
 from wheelcron._store.history import filing, joining, nodes, search
@@ -156,8 +158,18 @@ def test_a_part_that_closes_while_the_clock_is_on_trial_keeps_its_new_runs(datab
     assert client.history() == []
 
 
-def test_replicas_that_live_briefly_still_prune_after_the_successes_have_gone(database):
-    database.main.execute("UPDATE @settings SET success_retention = 3600000")
+def test_a_replica_forgets_successes_and_keeps_failures(store, database, client):
+    old = BEGAN - HOUR
+    file(database, [row("good", old), row("bad", old, outcome=1)])
+    with pytest.raises(OptionError, match="success_retention must be no longer than retention"):
+        store.scheduler(retention=60, success_retention=61)
+    store.scheduler(success_retention=1).start()
+    wait_for(lambda: not client.history("good"), "the success to go")
+    assert [run.entry_id for run in client.history()] == ["bad"]
+
+
+def test_replicas_that_live_briefly_still_prune_after_the_successes_have_gone(store, database):
+    store.scheduler(retention=7 * 86_400, success_retention=3600)
     file(database, [row("a", BEGAN - DAY - HOUR)])
     tidy(database, BEGAN - DAY + HOUR, [HOUR, 7 * DAY])
     file(database, [row("a", BEGAN - 600 * SECOND)])

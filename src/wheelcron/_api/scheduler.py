@@ -30,7 +30,7 @@ from wheelcron._model.errors import SchedulerError
 from wheelcron._model.names import encoded_name
 from wheelcron._model.options import Duration, JobRef
 from wheelcron._model.records import CustomSchedule, Run
-from wheelcron._model.settings import DEFAULT_TIMEOUT, SETTINGS, checked_settings
+from wheelcron._model.settings import DEFAULT_TIMEOUT, RETENTIONS, SETTINGS, checked_settings
 from wheelcron._model.times import now_ms
 from wheelcron._redis.address import checked_url
 from wheelcron._runtime.host import usable_cpus
@@ -78,6 +78,7 @@ class Scheduler(Handle):
         redis: str | None = None,
         namespace: str = "wheelcron",
         retention: Duration | None = None,
+        success_retention: Duration | None = None,
         outage: Duration = 60,
         aliases: Mapping[str, str] | None = None,
     ) -> None:
@@ -106,7 +107,7 @@ class Scheduler(Handle):
         if redis is not None and not (stored or in_worker()):
             self._service.calendars.share(sent["redis"], settings["namespace"], session)
         if self._store and not in_worker():
-            self._store.prepare(settings["retention"])
+            self._store.prepare(**{name: settings[name] for name in RETENTIONS})
 
     def start(self) -> None:
         """Begins to fire, and returns once the workers are ready. A second call does nothing."""

@@ -15,7 +15,7 @@ from wheelcron._cli.sources import application, inventory, required_folder, usua
 from wheelcron._model.checks import duration
 from wheelcron._model.errors import OptionError
 from wheelcron._model.quoting import quoted
-from wheelcron._model.settings import SETTINGS
+from wheelcron._model.settings import RETENTIONS, SETTINGS
 from wheelcron._model.wording import counted
 
 # Text cannot stand for a function.
@@ -58,8 +58,9 @@ def run(
         settings = project.settings() | settings
     settings["aliases"] = {**(settings.get("aliases") or {}), **aliases}
     store = settings.get("store")
-    if not store and (prune or "retention" in settings):
-        raise OptionError(f"--{'prune' if prune else 'retention'} needs --store")
+    of_store = ["prune"] if prune else [name for name in RETENTIONS if name in settings]
+    if of_store and not store:
+        raise OptionError(f"--{of_store[0].replace('_', '-')} needs --store")
     if not project:
         folder = folder or (usual_folder() if store and not prune else required_folder())
     start_logging(log_format, log_level)

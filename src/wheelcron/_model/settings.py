@@ -133,7 +133,13 @@ class Settings(TypedDict, total=False):
     namespace: Annotated[str, "wheelcron", _NAMESPACE, "Keeps applications on one server apart."]
     retention: Annotated[Duration | None, None, DURATION, "How long the store keeps history."]
     """It is kept in the store and starts at 7 days. The last value given holds for every replica.
-    See [What a store keeps].
+    History goes in parts, so a run may stay a quarter longer. See [What a store keeps].
+    """
+    success_retention: Annotated[
+        Duration | None, None, DURATION, "How long it keeps runs that succeeded, if that is less."
+    ]
+    """It is kept in the store too, and starts as `retention`. A run's result goes with it, but an
+    entry's `last_run` and a tenant's usage stay.
     """
     outage: Annotated[Duration, 60, DURATION, "How long runs go on while the store is away."]
     """See [Outages]."""
@@ -146,6 +152,7 @@ class Settings(TypedDict, total=False):
 
 
 SETTINGS = {name: Option(*hint.__metadata__) for name, hint in Settings.__annotations__.items()}
+RETENTIONS = ("retention", "success_retention")  # the store keeps these, for all its replicas
 
 
 def checked_settings(given: Mapping[str, Any], cpus: int) -> dict[str, Any]:
@@ -156,8 +163,11 @@ def checked_settings(given: Mapping[str, Any], cpus: int) -> dict[str, Any]:
     for name, (default, kind, _) in SETTINGS.items():
         value = given.get(name, default)
         inner[name] = None if value is None and default is None else kind.check(name, value)
-    if inner["retention"] is not None and (inner["store"] is None or inner["retention"] < 1000):
-        raise OptionError("retention needs store=, and must be 1 second or more")
+    for name in RETENTIONS:
+        if inner[name] is not None and (inner["store"] is None or inner[name] < 1000):
+            raise OptionError(f"{name} needs store=, and must be 1 second or more")
+    if inner["retention"] and (inner["success_retention"] or 0) > inner["retention"]:
+        raise OptionError("success_retention must be no longer than retention")
     most = inner["max_workers"]
     workers = inner["workers"] or min(cpus, most or _MOST_WORKERS, _MOST_WORKERS)
     if most and most < workers:

@@ -115,13 +115,14 @@ class StoreBackend:
             self._own.flush()
         return self.connections.use(work)
 
-    def prepare(self, retention: int | None = None) -> None:
+    def prepare(self, **retentions: int | None) -> None:
         """Opens the store, so that what is wrong with it shows at once."""
 
         def change(database: Database) -> None:
-            [(stored,)] = database.main.query("SELECT retention FROM @settings")
-            if retention not in (None, stored):
-                database.main.execute("UPDATE @settings SET retention = ?", retention)
+            for name, length in retentions.items():
+                [(stored,)] = database.main.query(f"SELECT {name} FROM @settings")
+                if length not in (None, stored):
+                    database.main.execute(f"UPDATE @settings SET {name} = ?", length)
 
         self.connections.use(change)
 
