@@ -53,6 +53,9 @@ def test_only_what_is_given_changes_and_it_outlives_the_entries(front):
     front.set_tenant("acme", rate=math.inf)
     assert plan_of(front.tenant("acme")) == (4, 3, None, 9, 0.5)
     assert plan_of(front.tenant("stranger")) == (2, 3, (1, 1), 9, None)
+    front.set_tenant_defaults(min_interval=60)
+    front.set_tenant("acme", min_interval=math.inf)
+    assert front.tenant("acme").min_interval is None
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,9 @@ def _or_unlimited(check: Callable[[str, Any], Any], show: Callable[[Any], Any], 
 LIMIT = _or_unlimited(partial(checks.whole_number, least=1), int, "limit")
 QUOTA = _or_unlimited(partial(checks.whole_number, least=0), int, "limit")
 RATE = _or_unlimited(_rate, _rate_shown, "rate")
+_GAP = DURATION._replace(
+    check=lambda name, value: 0 if value == math.inf else DURATION.check(name, value)
+)
 
 
 class Plan(NamedTuple):
@@ -66,7 +69,7 @@ class Plan(NamedTuple):
     limit: Annotated[int | None, LIMIT, "How many of its runs may be in progress at once."] = None
     rate: Annotated[Any, RATE, "How many of its runs may start in any window."] = None  # a Rate
     max_entries: Annotated[int | None, QUOTA, "How many entries it may have."] = None
-    min_interval: Annotated[int | None, DURATION, "The shortest gap in its schedules."] = None
+    min_interval: Annotated[int | None, _GAP, "The shortest gap in its schedules."] = None
 
 
 class Throttle(NamedTuple):
