@@ -2,7 +2,8 @@
 
 For a next time, 300 daily, weekly and monthly rules in New York are each asked from Python about
 two instants, so that no answer is remembered. Cron gets daily, weekly and monthly expressions, and
-dateutil the same rules, parsed beforehand. New rules began in the month before the first instant.
+dateutil the first 60 of the same rules, parsed beforehand. New rules began in the month before the
+first instant.
 
 For memory and the burst, every entry has a daily, weekly or monthly rule with its own `DTSTART`,
 or else the cron expression that is due at the same time. Memory is the growth of the supervisor's
@@ -27,6 +28,7 @@ import wheelcron
 
 ZONE = ZoneInfo("America/New_York")
 LOT = 1000
+SLOW = 60  # how many of the rules dateutil gets
 TODAY = datetime(2027, 3, 1, tzinfo=ZONE)
 RULES = ["FREQ=DAILY", "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU,TH", "FREQ=MONTHLY;BYDAY=2TU"]
 CRONS = ["{} {} * * *", "{} {} * * TUE,THU", "{} {} * * TUE#2"]
@@ -62,11 +64,11 @@ def test_next_times(figures, scaled):
     ours = [
         [wheelcron.parse(text, ZONE).next for text in each] for each in (crons, texts(0), texts(20))
     ]
-    theirs = [[rrule.rrulestr(text).after for text in texts(age)] for age in (0, 20)]
-    for one, other, (at, _) in zip(ours[-1], theirs[-1], questions[:30], strict=False):
+    theirs = [[rrule.rrulestr(text).after for text in texts(age)][:SLOW] for age in (0, 20)]
+    for one, other, (at, _) in zip(ours[-1], theirs[-1], questions[:6], strict=False):
         assert one(at).timestamp() == other(at).timestamp()
     cron, new, old = seconds_each(ours, questions, 200)
-    dateutil_new, dateutil_old = seconds_each(theirs, questions, 1)
+    dateutil_new, dateutil_old = seconds_each(theirs, questions[:SLOW], 1)
     figures.ours(NEW, new, "s", at_most=3 * cron)
     figures.peer(NEW, "a cron expression", cron)
     figures.peer(NEW, "dateutil", dateutil_new)

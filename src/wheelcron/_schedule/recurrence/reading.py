@@ -31,6 +31,10 @@ _OTHER_PARTS = ("FREQ", "INTERVAL", "COUNT", "UNTIL", "BYDAY", "WKST", "RSCALE",
 _NAMES = "DTSTART|RRULE|RDATE|EXDATE|EXRULE"
 _PARTS = "|".join([*_BY_PARTS, *_OTHER_PARTS, "DTSTART"])
 
+# Most text is these two lines, with nothing to unfold or trim.
+_USUAL = re.compile(
+    r"DTSTART;TZID=([A-Za-z/_]{1,99}):([0-9T]{15})\r?\nRRULE:([A-Z0-9=;,+-]{1,999})"
+)
 _CLAIMED = re.compile(rf"\b(?:(?:{_NAMES})[;:]|(?:{_PARTS})=)", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:CRON_)?TZ\s*=\s*(\S*)\s+", re.IGNORECASE)
 _FOLD = re.compile(r"\r?\n[ \t]")
@@ -45,6 +49,10 @@ _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f\ud800-\udfff]")
 
 def read(text: str, format_1: bool) -> Text | None:
     has_mark = "=" in text or ":" in text or ";" in text  # far quicker to tell than a claim
+    if has_mark and (usual := _USUAL.fullmatch(text)):
+        found = Recurrence(start := _read_stamp("DTSTART", usual[2], usual[1]))
+        _add_rule(found, usual[3])
+        return Text(text, start.zone, found.parts_in)
     if not (has_mark and _CLAIMED.search(text, 0, LONGEST_TEXT)):
         return None
     if len(text) > LONGEST_TEXT:
@@ -71,10 +79,7 @@ def _read_line(line: str, found: Recurrence) -> None:
     name, value = match[1].upper(), match[3]
     given = {key.upper(): text.strip('"') for key, text in _PARAMETER.findall(match[2])}
     if name == "RRULE":
-        pattern, start = _read_rule(value)
-        found.patterns.append(pattern)
-        if start:
-            _set_start(found, start)
+        _add_rule(found, value)
     elif name == "DTSTART":
         _set_start(found, _read_stamp(name, value, given.get("TZID")))
     elif name in ("RDATE", "EXDATE"):
@@ -88,6 +93,13 @@ def _read_line(line: str, found: Recurrence) -> None:
         raise ScheduleError(
             f"unknown line {quoted(name)}; give only DTSTART, RRULE, RDATE and EXDATE"
         )
+
+
+def _add_rule(found: Recurrence, text: str) -> None:
+    pattern, start = _read_rule(text)
+    found.patterns.append(pattern)
+    if start:
+        _set_start(found, start)
 
 
 def _set_start(found: Recurrence, start: Stamp) -> None:
