@@ -282,3 +282,15 @@ def test_upcoming_follows_a_custom_schedule(scheduler):
 
     scheduler.add(Daily(), nothing, id="e")
     assert scheduler.entry("e").upcoming(300) == [START + n * DAY for n in range(1, 301)]
+
+
+@pytest.mark.parametrize(("roll", "expected"), [("skip", []), ("backward", [jan(5)])])
+def test_many_changes_bring_no_old_occurrence_back(roll, expected):
+    scheduler = FakeScheduler(jan(4))
+    scheduler.set_calendar("c", closed=[date(2027, 1, 6)])
+    scheduler.add("0 9 6 1 *", nothing, id="e", calendar="c", roll=roll)
+    runs = scheduler.advance((2 if roll == "skip" else 1) * DAY)
+    for number in range(40):  # as from a daily feed that leaves out the past
+        scheduler.set_calendar("c", closed=[date(2027, 6, 1) + number * DAY])
+        runs += scheduler.advance(DAY)
+    assert [run.scheduled_at for run in runs] == expected

@@ -441,3 +441,14 @@ def test_adding_an_entry_again_mends_damaged_marks(stored):
     stored.front.add(EVEN, JOB, id=A)
     stored.advance(3)
     assert (stored.front.entry(A).skips, stored.ran()) == ((), [2])
+
+
+def test_entries_are_listed_by_their_first_unskipped_time(rig):
+    ids = [name(f"e{number}-") for number in range(6)]
+    for number, id in enumerate(ids):
+        rig.front.add(f"{10 + number} * * * * *", JOB, id=id)
+    rig.advance(1)
+    for id in ids[:3]:
+        rig.front.skip(id)
+    for limit in (1, 4, None):
+        assert [entry.id for entry in rig.front.entries(limit=limit)] == (ids[3:] + ids[:3])[:limit]

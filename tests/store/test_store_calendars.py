@@ -201,3 +201,38 @@ def test_a_real_replica_follows_a_clients_change(store, client):
     client.set_calendar("c", weekend=())
     wait_for(lambda: client.history("e"), "a run on the day that was opened")
     assert min(run.scheduled_at for run in client.history("e")) > opened
+
+
+@pytest.mark.parametrize(("roll", "expected"), [("skip", []), ("backward", [at(3)])])
+def test_old_occurrences_stay_as_they_were_once_their_version_is_forgotten(world, roll, expected):
+    client, id = world.client, name("e")
+    client.set_calendar("c", closed=[day(4)])
+    client.add(yearly(4), JOB, id=id, calendar="c", roll=roll)
+    for number in range(40):  # as from a feed that leaves out the past
+        go_to(world, at(4 if roll == "skip" else 3, 10) + number * DAY / 4)
+        node = world.boot()
+        world.advance(250)
+        client.set_calendar("c", closed=[day(100 + number)])
+        world.advance(250)
+        node.stop()
+        world.settle()
+    assert ran(world, id) == expected
+    assert client.entry(id).next > at(300)
+
+
+def test_the_soonest_entries_follow_a_change_with_no_replica(world):
+    client = world.client
+    client.set_calendar("c", closed=[day(3)])
+    client.add(yearly(3), JOB, id="sooner", calendar="c", roll="forward", working_day=4)
+    client.add(yearly(4), JOB, id="later", calendar="c")
+    for number in (5, 6):
+        client.add(yearly(number), JOB, id=f"plain{number}")
+    world.now += 1
+    client.set_calendar("c", weekend=(), closed=[day(4)])
+    client.update("sooner", args=[1])
+    assert client.entry("sooner").next == at(7)
+    assert [entry.id for entry in client.entries(limit=1)] == ["plain5"]
+    client.add(yearly(15), JOB, id="far", calendar="c", roll="backward")
+    world.now += 1
+    client.set_calendar("c", closed=[day(number) for number in range(4, 16)])
+    assert [entry.id for entry in client.entries(limit=1)] == ["far"]

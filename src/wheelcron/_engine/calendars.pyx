@@ -13,7 +13,7 @@ from wheelcron._schedule.timetable cimport Timetable
 
 from wheelcron._model.options import options_of
 from wheelcron._schedule.calendars.bindings import (
-    binding_at, binding_for_backfill, bound, entry_binding, next_unaccounted,
+    binding_at, binding_for_backfill, bound, entry_binding, next_unaccounted, settled_until,
 )
 from wheelcron._schedule.calendars.rules import next_dropped
 
@@ -22,6 +22,8 @@ NO_CALENDAR = "its calendar is missing from the store, or cannot be read; set it
 cdef Policy last_policy
 cdef tuple last_versions, last_binding
 cdef int last_passed  # how many of those versions were no news to the entry
+cdef tuple settled_versions
+cdef int64_t settled  # the last answer of `settled_until`, which was for those versions
 
 
 cdef tuple versions_of(Table table, Policy policy):
@@ -74,16 +76,23 @@ cdef int unbind(Table table, uint32_t index) except -1:
 
 cdef int64_t due_by_calendar(Table table, uint32_t index, int64_t due) except? -1:
     """Binds the entry, and corrects a `due` that may have been worked out from other days."""
+    global settled_versions, settled
     cdef Entry* entry = entry_at(table, index)
     if not bind(table, index):
         return due
     cdef Policy policy = policy_of(table, entry)
     cdef Timetable timetable = timetable_of(table, entry)
+    cdef tuple versions = versions_of(table, policy)
     cdef int64_t after = max(entry.since, entry.prev)
     if after < due and timetable.instant == NEVER:  # the usual case, without the cost of that call
+        if versions is not settled_versions:
+            settled_versions, settled = versions, settled_until(versions)
+        after = max(after, min(due - 1, settled))
         return timetable.next_due_ms(after, entry.anchor, policy.start, policy.end)
     options = options_of(policy.spec)
-    return next_unaccounted(timetable, options, entry.since, entry.prev, entry.anchor, due)
+    return next_unaccounted(
+        timetable, versions, options, entry.since, entry.prev, entry.anchor, due
+    )
 
 
 cdef Timetable for_walk(Table table, uint32_t index, Timetable timetable, int kind, int64_t at):

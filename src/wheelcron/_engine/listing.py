@@ -28,7 +28,7 @@ def entries(table: Table, wanted: Plain, limit: int | None) -> Iterator[list[Ent
     if limit is None or limit >= table.count:
         slices: Iterable[list[bytes]] = (_ids_at(table, some, matcher.tenant) for some in places)
     else:
-        slices = _soonest(table, places, matcher.tenant, limit)
+        slices = _soonest(table, places, matcher, limit)
     for some in slices:
         yield from _rows(matcher, some)
 
@@ -66,7 +66,7 @@ def _slices(table: Table, tenant: bytes | None) -> Iterator[Iterable[int]]:
 
 
 def _soonest(
-    table: Table, slices: Iterable[Iterable[int]], tenant: bytes | None, limit: int
+    table: Table, slices: Iterable[Iterable[int]], matcher: Matcher, limit: int
 ) -> Iterator[list[bytes]]:
     # The heap's first item is the latest, since its time and id are turned about.
     heap: list[tuple[int, bytes, bytes]] = []
@@ -75,8 +75,8 @@ def _soonest(
         if len(heap) == limit:
             negated, _, last = heap[0]
             before = -negated, last
-        for due, id in table.scan(places, tenant, before=before):
-            item = -due, id.translate(_INVERTED) + b"\xff", id
+        for due, id in table.scan(places, matcher.tenant, before=before):
+            item = -matcher.unskipped(due, id), id.translate(_INVERTED) + b"\xff", id
             (heapq.heappush if len(heap) < limit else heapq.heappushpop)(heap, item)
         yield []
     while heap:

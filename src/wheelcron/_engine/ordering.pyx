@@ -9,11 +9,13 @@ from libc.string cimport memcmp, memcpy, memmove
 
 cimport cython
 
-from wheelcron._engine.marks cimport is_paused
+from wheelcron._engine.marks cimport is_paused, skips_of
 from wheelcron._engine.slab cimport Name
 from wheelcron._engine.table cimport Entry, Table, entry_at, is_live, prefetch, tenant_at
 
 from wheelcron._model.entry_filter import EntryFilter
+from wheelcron._model.marks import past_skips
+from wheelcron._model.rows import EntryRow
 
 cdef enum:
     BLOCK = 512
@@ -48,9 +50,17 @@ cdef class Matcher:
     def row_of(self, bytes id):
         """Its EntryRow, if the entry is still there and still matches."""
         cdef uint32_t index = self.table.find(id)
-        if index and self.matches(index, self.tenant_index()):
-            return self.table.describe(index)
-        return None
+        if not index or not self.matches(index, self.tenant_index()):
+            return None
+        row = self.table.describe(index)
+        return tuple(past_skips(EntryRow._make(row))) if skips_of(self.table, index) else row
+
+    def unskipped(self, int64_t due, bytes id):
+        """Takes an item of `Table.scan`, and gives the `next` that users see."""
+        cdef uint32_t index = self.table.find(id) if self.table.marks else 0
+        if not index or due not in skips_of(self.table, index):
+            return due
+        return past_skips(EntryRow._make(self.table.describe(index))).next
 
     cdef uint32_t tenant_index(self) noexcept:
         """It holds only for one slice, since a tenant is freed with its last entry."""

@@ -4,7 +4,7 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
-from wheelcron._model.rows import NEVER
+from wheelcron._model.rows import NEVER, EntryRow
 
 MOST_SKIPS = 1000
 SKIPPED_ON_REQUEST = b"it was skipped on request"
@@ -42,6 +42,13 @@ class Standing(NamedTuple):
     next: int  # the first occurrence that is not skipped
     remaining: int | None
     marks: tuple[int, int, bool, tuple[int, ...], int]  # with only the skips that are occurrences
+
+
+def past_skips(row: EntryRow) -> EntryRow:
+    """With the `next` that users see, so that it sorts by that."""
+    if not row.standing:
+        return row
+    return row._replace(next=max(row.next, Standing._make(row.standing).next))
 
 
 def text_of(marks: Marks) -> bytes:

@@ -70,7 +70,7 @@ class StoredCalendars:
         if row.paused:
             return binding, NEVER
         timetable = timetable_of(binding)
-        found = next_unaccounted(timetable, options, row.since, prev, row.anchor, due)
+        found = next_unaccounted(timetable, versions, options, row.since, prev, row.anchor, due)
         marks, floor = read_marks(row.marks), found
         if marks.is_timed_at(row.since):
             floor = marks.paused_until

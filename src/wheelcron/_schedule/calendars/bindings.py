@@ -68,13 +68,29 @@ def entry_binding(
     return binding
 
 
+def settled_until(versions: Versions) -> int:
+    """Up to this time an entry's `next` stands, since versions that it went by may be forgotten.
+
+    The oldest that is kept would not do, because a forgotten one may have rolled a later
+    occurrence back.
+    """
+    return _since(versions, len(versions) // 2) if _since(versions, 0) else NO_TIME
+
+
 def next_unaccounted(
-    timetable: Timetable, options: Options, since: int, prev: int, anchor: int, due: int
+    timetable: Timetable,
+    versions: Versions,
+    options: Options,
+    since: int,
+    prev: int,
+    anchor: int,
+    due: int,
 ) -> int:
     """An entry's `next`, given a `due` that may have been worked out from other days."""
     if due == timetable.instant != NEVER or prev < due <= since:
         return due  # a one-shot, or what a restore brings, may be older than the entry
-    return timetable.next_due(max(since, prev), anchor, options.start, options.end)
+    after = max(since, prev, min(due - 1, settled_until(versions)))
+    return timetable.next_due(after, anchor, options.start, options.end)
 
 
 def warn_of_no_open_day(id: str, options: Options) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count
 
 from wheelcron._model.entry_filter import EntryFilter
+from wheelcron._model.marks import past_skips
 from wheelcron._model.rows import EntryRow, LastRow, Plain
 from wheelcron._store.caller import reading
 from wheelcron._store.caller.reading import IS_LIVE, JOINED, recent_progress, select_entries
@@ -18,7 +19,7 @@ _SURROGATES = range(0xD800, 0xE000)
 def entries(database: Database, plain: Plain, limit: int | None) -> list[EntryRow]:
     wanted = EntryFilter._make(plain)
     if wanted.failing:  # they have an index, but only in the order of ids
-        return sorted(entries_by_id(database, plain, b"", None))[:limit]
+        return sorted(map(past_skips, entries_by_id(database, plain, b"", None)))[:limit]
     where, parameters = _condition(wanted)
     return reading.entries(database, where, parameters, limit, partial(_is_wanted, wanted))
 

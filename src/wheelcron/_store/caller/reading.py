@@ -1,30 +1,33 @@
 """Reads of entries and history: the folded tables, overlaid with the journal."""
 
 import logging
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import partial
 from heapq import nsmallest
 from typing import Any, NoReturn
 
 from wheelcron._engine.course import Course
-from wheelcron._engine.ledger import rows as run_rows
-from wheelcron._engine.ledger import select
 from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._jobs.json_arguments import load_arguments
 from wheelcron._model.errors import StoreError
-from wheelcron._model.marks import Standing
+from wheelcron._model.marks import Standing, past_skips
 from wheelcron._model.options import options_of
-from wheelcron._model.outcomes import Outcome
-from wheelcron._model.rows import NEVER, NO_TIME, EntryRow, Plain, Progress, RunRow, StoredRow
+from wheelcron._model.rows import NEVER, NO_TIME, EntryRow, Plain, Progress, StoredRow
 from wheelcron._store import journal, last_runs
-from wheelcron._store.calendars import StoredCalendars, UnreadableCalendarError
+from wheelcron._store.calendars import (
+    HAS_CALENDAR,
+    StoredCalendars,
+    UnreadableCalendarError,
+    times_of_changes,
+)
 from wheelcron._store.courses import course_of
 from wheelcron._store.drivers.database import Database
-from wheelcron._store.rows import ROW, getter, read_options, timetable_of, work_of
-from wheelcron._store.schema import ORPHAN_SHARD, columns_of
+from wheelcron._store.rows import ROW, read_options, timetable_of, work_of
+from wheelcron._store.schema import ACTIVE, ORPHAN_SHARD
 
 _SPARE_ENTRIES = 200
+_MOST_MOVED = 10_000  # so many more entries are read, at most, in case their stored times are stale
 JOINED = "@entries e LEFT JOIN @progress p ON p.shard = e.shard AND p.id = e.id"
 # For JOINED: that the entry has not ended, and its next occurrence, as far as has been folded.
 IS_LIVE = "(p.ended IS NULL OR p.ended = 0 OR p.since <> e.since)"
@@ -35,7 +38,6 @@ _ROW = ", ".join(f"e.{name}" for name in ROW.split(", "))
 _COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
 _COLUMNS += f"{_COUNT}, {_ROW}"
 _COLUMNS += "".join(f", p.{name}" for name in last_runs.COLUMNS)
-_RECENCY = getter(RunRow, "finished", "at", "attempt")
 _DAMAGE = (
     ValueError,
     TypeError,
@@ -180,28 +182,44 @@ def entries(
     """Soonest first: those of JOINED that both `where` and `is_wanted` pick."""
     if limit is None:
         rows = select_entries(database, read_journal(database, "TRUE"), where, *parameters)
-        return sorted(filter(is_wanted, rows))
+        return sorted(map(past_skips, filter(is_wanted, rows)))
     main, wanted = database.main, limit
+    unmoved = _unmoved(database, where, parameters) if limit else []
     found: list[EntryRow] = []
     faults: list[str] = []
     while wanted:
-        ids, recent = _soonest(database, wanted, where, parameters)
+        first, recent = _soonest(database, wanted, where, parameters, unmoved)
+        ids = {*unmoved, *(id for _, id in first)}
         names = main.listed([id.decode(errors="replace") for id in ids])
         found = select_entries(
             database, recent, f"e.id {main.is_listed}", names, on_damage=faults.append
         )
-        found = [*filter(is_wanted, found)]
-        # An entry that cannot be read must not take another's place.
-        wanted = 0 if len(ids) < wanted or len(found) >= limit else 2 * wanted
+        found = sorted(map(past_skips, filter(is_wanted, found)))
+        # An entry must not take another's place if it cannot be read, or is later than is stored.
+        may_be_later = len(first) == wanted < limit + _MOST_MOVED
+        sure = sum(not may_be_later or (row.next, row.id) <= first[-1] for row in found)
+        wanted = 0 if len(first) < wanted or sure >= limit else 2 * wanted
     for fault in dict.fromkeys(faults):
         _warn(fault)
-    return sorted(found)[:limit]
+    return found[:limit]
+
+
+def _unmoved(database: Database, where: str, parameters: list[str]) -> list[bytes]:
+    """The entries that a calendar may have brought forward, with no replica there to store it."""
+    main, live = database.main, database.live
+    if not times_of_changes(database):
+        return []
+    is_running = f"state = {ACTIVE} AND {live.now} - renewed <= lease"
+    if live.query(f"SELECT 1 FROM @replicas WHERE {is_running}"):
+        return []
+    sql = f"SELECT e.id FROM {JOINED} WHERE {where} AND {HAS_CALENDAR} LIMIT {_MOST_MOVED}"
+    return [id for (id,) in main.query(sql, *parameters)]
 
 
 def _soonest(
-    database: Database, count: int, where: str, parameters: list[str]
-) -> tuple[list[bytes], Recent]:
-    """The ids that are due first, and what the journal holds of them.
+    database: Database, count: int, where: str, parameters: list[str], others: list[bytes]
+) -> tuple[list[tuple[int, bytes]], Recent]:
+    """The first stored times with their ids, and what the journal holds of those and of `others`.
 
     The journal only moves an entry later, so most often it is needed for the first few alone.
     """
@@ -209,7 +227,7 @@ def _soonest(
     select_dues = f"SELECT {_DUE}, e.id, e.since FROM {JOINED} WHERE {where}"
     in_order = f"{select_dues} ORDER BY 1, 2 LIMIT ?"
     rows = main.query(in_order, *parameters, most)
-    recent = read_journal(database, "TRUE", only={id for _, id, _ in rows})
+    recent = read_journal(database, "TRUE", only={*others, *(id for _, id, _ in rows)})
     # They are read again, for what was folded between those two reads.
     names = main.listed([id.decode(errors="replace") for _, id, _ in rows])
     again = main.query(f"{select_dues} AND e.id {main.is_listed}", *parameters, names)
@@ -218,7 +236,7 @@ def _soonest(
         recent = read_journal(database, "TRUE")  # it can push out no more entries than it holds
         rows = main.query(in_order, *parameters, count + len(recent))
         first = nsmallest(count, _dues(rows, recent))
-    return [id for _, id in first], recent
+    return first, recent
 
 
 def _dues(rows: list[Any], recent: dict[bytes, Plain]) -> Iterator[tuple[int, bytes]]:
@@ -253,50 +271,3 @@ def group_ids(database: Database, group: str) -> list[bytes]:
     where = f"e.job_group = ? AND e.job_group <> '' AND {IS_LIVE}"
     sql = f"SELECT e.id FROM {JOINED} WHERE {where} ORDER BY e.id"
     return [id for (id,) in database.main.query(sql, group)]
-
-
-def history(
-    database: Database, id: bytes | None, tenant: bytes | None, outcomes: int, limit: int
-) -> list[RunRow]:
-    if not outcomes or not limit:
-        return []
-    recent = _recent_runs(database, id, tenant, outcomes, limit)
-    known = set(recent)
-    found = [run for run in _folded_runs(database, id, tenant, outcomes, limit) if run not in known]
-    return [*map(RunRow._make, sorted(recent + found, key=_RECENCY, reverse=True)[:limit])]
-
-
-def _recent_runs(
-    database: Database, id: bytes | None, tenant: bytes | None, outcomes: int, limit: int
-) -> list[Plain]:
-    """After a burst the journal is long, so what is too old for the limit is left packed."""
-    where = "TRUE" if id is None else f"shard IN ({shard_of(id)}, {ORPHAN_SHARD})"
-    found: list[Plain] = []
-    since = 0
-    for chunk in journal.chunks(database, "records", where, back=True):
-        with suppress(ValueError, TypeError):
-            selected, _ = select(chunk, outcomes, id, tenant, since)
-            found += run_rows(selected)
-        if len(found) > 2 * limit:
-            found = sorted(found, key=_RECENCY, reverse=True)[:limit]
-            since = RunRow._make(found[-1]).finished
-    return found
-
-
-def _folded_runs(
-    database: Database, id: bytes | None, tenant: bytes | None, outcomes: int, limit: int
-) -> Iterable[Plain]:
-    codes = [outcome.code for outcome in Outcome if outcomes >> outcome.code & 1]
-    names = {
-        key: name.decode() for key, name in (("id", id), ("tenant", tenant)) if name is not None
-    }
-    if names or Outcome.OK.code in codes:
-        tests = [f"outcome + 0 IN ({', '.join(map(str, codes))})", *(f"{key} = ?" for key in names)]
-        filters = [" AND ".join(tests) + (" AND tenant <> ''" if [*names] == ["tenant"] else "")]
-    else:  # each has its own stretch of an index
-        filters = [f"outcome = {code} AND outcome <> 0" for code in codes]
-    columns = ", ".join(columns_of("runs"))
-    for where in filters:
-        sql = f"SELECT {columns} FROM @runs WHERE {where} ORDER BY finished DESC LIMIT {limit}"
-        for row in database.main.query(sql, *names.values()):
-            yield tuple([v.decode(errors="replace") if type(v) is bytes else v for v in row])
