@@ -7,6 +7,7 @@ import pytest
 from engine_rig import Rig
 
 from wheelcron._engine.runs import PLAIN
+from wheelcron._engine.waiting import waits_of
 
 
 def test_long_jobs_get_no_more_of_the_pool_than_short_ones():
@@ -166,7 +167,7 @@ def test_a_throttled_run_blocks_no_other_run_of_its_tenant():
     rig.play(500)
     assert [flight.id for flight in rig.started] == [first, free]
     assert (rig.describe("a"), rig.engine.ready.available(PLAIN)) == ((1, {"throttle": 1}), 0)
-    assert [cause for *_, cause in rig.engine.tenants.waits_of(second.encode())] == ["throttle"]
+    assert [cause for *_, cause in waits_of(rig.engine, second.encode())] == ["throttle"]
 
 
 @pytest.mark.parametrize("plan", [{}, {"limit": 1}])

@@ -10,6 +10,7 @@ from wheelcron._engine.claims import ClaimQueue
 from wheelcron._engine.ledger import CANCELLED, ERROR, MISSED, OK
 from wheelcron._engine.lookahead import due_by_second
 from wheelcron._engine.runs import PERMIT, PLAIN
+from wheelcron._engine.waiting import waits_of
 from wheelcron._model.rows import PAUSED_ENTRY, EntryRow
 
 SECONDLY = "* * * * * *"
@@ -112,7 +113,7 @@ def test_runs_outside_the_queue_say_what_they_wait_for_and_follow_their_entry():
     rig.add("e", "a", SECONDLY, **options)
     rig.play(3500, ERROR)
     assert rig.describe("a") == (0, {"retry": 1, "overlap": 2})
-    causes = [cause for *_, cause in rig.engine.tenants.waits_of(b"e")]
+    causes = [cause for *_, cause in waits_of(rig.engine, b"e")]
     assert causes == ["retry", "overlap", "overlap"]
     rig.plan("a", weight=2)
     rig.add("e", "b", SECONDLY, **options)

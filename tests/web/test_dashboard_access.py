@@ -170,7 +170,7 @@ def test_served_with_a_token_all_data_needs_it(scheduler, serve, monkeypatch, lo
     for path in ("", "entries", "entry?id=report", "runs", "forecast", "metrics"):
         assert http.get(path).status_code == 401
         assert http.get(path, headers=BEARER).status_code == 200
-    assert http.get("healthz").json() == {"ok": True}
+    assert http.get("healthz").json()["ok"]
 
 
 @pytest.mark.parametrize("token", [None, TOKEN])
@@ -190,7 +190,7 @@ def test_mounted_no_route_shows_data_by_default(scheduler, token, accept):
         assert response.status_code == (401 if token else 403)
         assert not re.search("payroll|acme|wheelcron_", response.text)
         assert token or re.search("token=.*private=False", response.text)
-    assert ask_mounted(cron, "GET", "/healthz").json() == {"ok": True}
+    assert ask_mounted(cron, "GET", "/healthz").json()["ok"]
     assert is_untouched(scheduler)
 
 

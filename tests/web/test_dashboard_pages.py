@@ -42,7 +42,9 @@ def test_someone_on_call_finds_what_fails_and_why_it_did_not_run(deployment):
     scheduler.start()
     for _ in range(2):
         scheduler.run_now("acme:bill")
-    overview = read_until(http, "", r"Keeping up.*Entries 41 .*Failed 2 .*acme 2 1 .*Busiest")
+    overview = read_until(
+        http, "", r"Jobs are failing 2 of 2 runs.*Entries 41 .*Failed 2 .*acme 2 1 .*Busiest"
+    )
     assert "acme:bill ValueError: card declined" in overview
     daily = rf"{hour} \* \* \*"
     assert re.search(rf"{hour:02}:00 .* 40 0 {daily} UTC 40 write H {daily} , or set jit", overview)
@@ -177,25 +179,11 @@ def test_replicas_share_the_shards_and_one_that_left_keeps_its_runs(store, serve
     first.start()
     wait_for(lambda: first.stats().error, "the run")
     second.start()
-    read_until(http, "", r"Keeping up.*2 alive.* firing .* 64 .* firing .* 64 ")
+    read_until(http, "", r"2 alive.* firing .* 64 .* firing .* 64 ")
     first.stop()
-    read_until(http, "", r"Keeping up.*Entries 0 .* 1 error .*1 alive.* firing .* 128 .* stopped")
+    read_until(http, "", r"Entries 0 .* 1 error .*1 alive.* firing .* 128 .* stopped")
+    assert "was lost" not in read(http, "")
     assert listed(http) == [[]]
-
-
-def test_a_queue_that_does_not_empty_is_falling_behind(serve):
-    with FakeScheduler(NOW, workers=1) as scheduler:
-        for number in range(3):
-            scheduler.add("* * * * *", lambda: scheduler.spend(40), id=str(number))
-        http = serve(scheduler)
-        scheduler.advance(61)
-        assert "Keeping up" in read(http, "")
-        scheduler.advance(15)
-        assert "Falling behind 2 runs waiting for a worker" in read(http, "")
-        scheduler.pause("2")
-        scheduler.advance(70)
-        assert "Running late in the last minute, runs were up to 40 s late" in read(http, "")
-        assert "Mean lateness 20 s and 40 s at worst" in read(http, "")
 
 
 def test_the_queue_chart_catches_a_brief_burst(serve, new_scheduler):
@@ -221,7 +209,7 @@ def test_history_is_paged_and_gives_the_reason_for_a_miss(serve):
         newest, cursor = read(http, "entry", id="tick"), scheduler.history("tick", limit=50).cursor
         older = read(http, "entry", id="tick", before=cursor)
         assert "missed 9 occurrences nothing was firing, and a later one runs" in newest
-        assert (newest.count(" ok "), older.count(" ok ")) == (49, 12)
+        assert [page.partition("History")[2].count(" ok ") for page in (newest, older)] == [49, 12]
         assert "group ExceptionGroup: both failed (2 sub-exceptions)" in read(http, "")
 
 

@@ -14,7 +14,7 @@ from support.waiting import wait_for
 import wheelcron
 from wheelcron._api.handle import service_of
 from wheelcron._store import totals
-from wheelcron.web.dashboards import patience
+from wheelcron.web.dashboards import app, patience, source
 
 
 def nap():
@@ -97,7 +97,7 @@ def test_health_fails_while_the_loop_is_stalled(serve, new_scheduler, monkeypatc
     scheduler = new_scheduler()
     http = serve(scheduler)
     scheduler.start()
-    assert http.get("healthz").json() == {"ok": True}
+    assert http.get("healthz").json()["ok"]
     supervisor = the_only("supervisor")
     supervisor.suspend()
     try:
@@ -106,16 +106,16 @@ def test_health_fails_while_the_loop_is_stalled(serve, new_scheduler, monkeypatc
         for _ in range(30):
             response = http.get("healthz")
             assert response.status_code == 503
-        assert response.json() == {"ok": False}
+        assert response.json() == {"ok": False, "health": "bad", "problems": ["no_answer"]}
         assert threading.active_count() < threads + 20
         assert "No answer The scheduler has not answered" in read(http, "", 503)
     finally:
         monkeypatch.undo()
         supervisor.resume()
     scheduler.standby()
-    assert http.get("healthz").json() == {"ok": True}
+    assert http.get("healthz").json()["ok"]
     scheduler.stop()
-    assert http.get("healthz").json() == {"ok": False}
+    assert http.get("healthz").status_code == 503
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_health_fails_while_the_store_is_lost(own_postgres, stack, serve, new_sc
     password = own_postgres.url.split(":")[2].partition("@")[0]
     for http in sites:
         response = http.get("healthz")
-        assert response.status_code == 503
+        assert (response.status_code, response.json()["problems"][0]) == (503, "store_lost")
         assert password not in response.text + read_until(http, "", "The store is lost")
         wait_for(lambda http=http: scrape(http)["store_up",] == 0, "the metric to fall")
     assert "The store is lost, and sign-ins are kept there" in read(browser, "", 503)
@@ -154,4 +154,21 @@ def test_a_lost_redis_is_reported_but_is_no_cause_to_restart(redis_server, serve
     redis_server.stop()
     wait_for(lambda: scrape(http)["redis_up",] == 0, "the metric to fall")
     assert "Redis is lost" in read(http, "")
-    assert http.get("healthz").json() == {"ok": True}
+    health = http.get("healthz").json()
+    assert (health["ok"], health["health"], health["problems"][0]) == (True, "bad", "redis_lost")
+    wait_for(lambda: scrape(http)["overdue_runs", "claim"], "a run to wait for its claim")
+
+
+def test_slow_reads_of_the_store_fail_no_probe(tmp_path, serve, new_scheduler, monkeypatch):
+    scheduler = new_scheduler(store=f"sqlite:///{tmp_path}/schedules.db")
+    scheduler.start()
+    http, over = serve(scheduler), threading.Event()
+    read_until(http, "", "Keeping up")
+    monkeypatch.setattr(app, "_PEERS_SECONDS", 0.01)
+    monkeypatch.setattr(source, "shards_by_owner", lambda _: over.wait() and {})
+    try:
+        for _ in range(12):
+            assert http.get("healthz").json() == {"ok": True, "health": "good", "problems": []}
+        assert scrape(http)["firing",] == 1
+    finally:
+        over.set()

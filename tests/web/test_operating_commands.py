@@ -49,7 +49,7 @@ def test_dashboard_serves_a_store(project):
     with connect(project) as http:
         read_until(http, "", "Nothing is firing no replica is alive.*Entries 1 ")
         read_until(http, "entry", "Arguments 42", id="report")
-        assert http.get("healthz").json() == {"ok": True}
+        assert http.get("healthz").json()["ok"]
         process.terminate()
         assert process.wait() == 0
 

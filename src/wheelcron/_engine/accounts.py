@@ -8,6 +8,7 @@ from typing import Any
 from wheelcron._engine import listing
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.meter import Meter, names_in
+from wheelcron._engine.waiting import waits_of
 from wheelcron._model.rows import Plain
 from wheelcron._model.tenants import DEFAULTS, UNSET, TenantRow, TenantState, Throttle, in_force
 
@@ -48,6 +49,7 @@ class Accounts:
             "tenant_states": lambda names: [tuple(self._in_force(name)) for name in names],
             "tenant_names": self._names,
             "tenants": self._rows,
+            "waiting": lambda id: waits_of(self._engine, id),
             "entry_counts": lambda names: self._each_counted(names, lambda _, count: count),
         }
 

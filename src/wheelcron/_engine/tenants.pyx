@@ -103,24 +103,6 @@ cdef class Tenants:
             waiting[SETBACK_WORDS[setback]] += tenant.set_back[setback]
         return running, dict(+waiting)
 
-    def waits_of(self, bytes id not None):
-        """(at, nonce, attempt, what it waits for) of each waiting run of an entry, oldest first."""
-        cdef uint32_t owner = self.table.find(id), index
-        cdef list found = []
-        cdef Run* run
-        for index in runs_of(self.table, owner) if owner else ():
-            run = run_at(self.table, index)
-            if run.state == DELAYED or run.state == HELD:
-                cause = SETBACK_WORDS[run.lane]
-            elif run.state == QUEUED and not run.flags & HAS_SLOT:
-                cause = self._cause(run.line)
-            elif run.state == ON_LAST_OWNER or run.flags & STARTED:
-                continue
-            else:
-                cause = "worker"
-            found.append((run.at, run.nonce, run.attempt, cause))
-        return found
-
     cdef int advance(self, Py_ssize_t budget) except -1:
         cdef Py_ssize_t left = budget
         cdef int64_t index

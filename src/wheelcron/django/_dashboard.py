@@ -27,7 +27,7 @@ class _InThisThread(Patience):
     def __init__(self) -> None:
         """It has no threads to count."""
 
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call(self, function: Callable[[], T], seconds: float | None = None) -> T:
         return function()
 
 

@@ -37,7 +37,7 @@ class LocalTransport:
         handlers["stats"] = lambda: self._commands.measure(timeline().running, 0)
         handlers["running"] = lambda tenant: monitor.active_rows(timeline().in_progress(), tenant)
         handlers["status"] = lambda: monitor.status(handlers["stats"](), {})
-        self._reporter = Reporter()
+        self._monitor, self._reporter = monitor, Reporter()
         self._unread: list[bytes] = []
         self._working = threading.RLock()
         self._publishing = threading.Lock()
@@ -86,6 +86,7 @@ class LocalTransport:
     def _publish_once(self) -> bool:
         with self._working:
             chunk = self._commands.collect()
+            self._monitor.record(chunk)
             while self._commands.reads:
                 self._commands.read()
             messages = self._emitted[:]

@@ -78,11 +78,11 @@ class Supervisor:
             self._wait(wake)
             now = monotonic()
             self.engine.set_time(int(time() * 1000), int(now * 1000))
-            self._monitor.poll()
+            is_surveying = self._monitor.poll()
             self._edit_until(now + _EDIT_SECONDS)
             if (fired := self.engine.advance(_EXPIRY_SLICE)) and self._debug:
                 self.emit(("note", logging.DEBUG, f"wake: {fired:,} due"))
-            wake = self.pool.poll(now)
+            wake = min(self.pool.poll(now), now if is_surveying else math.inf)
             self._publish()
             wake = min(wake, self.coordinator.poll(now))
             if self._starters or self.pool.boot_failures:
@@ -163,6 +163,7 @@ class Supervisor:
         chunk = self.commands.collect()
         self.coordinator.record(chunk)
         if chunk:
+            self._monitor.record(chunk)
             wanted, count = select(chunk, self._outcomes)
             if len(self._caller.unsent) > _DROP_BYTES:
                 self._dropped += count

@@ -9,6 +9,7 @@ from typing import Any
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import OUTCOMES, bucket_top
 from wheelcron._engine.runs import ASYNC, PLAIN, THREADED
+from wheelcron._engine.waiting import OverdueSurvey, RequestedSkips, tenant_limit_of
 from wheelcron._model.rows import ActiveRow, Plain
 from wheelcron._runtime.supervisor.pool import Pool
 from wheelcron._runtime.supervisor.workers import Worker
@@ -17,8 +18,10 @@ SLOTS = 60
 SLOT_SECONDS = (10, 60)
 # A slot is its start in Unix seconds, the count of each outcome, and then these. Times are µs.
 START = 0
-STARTED, LATENESS_SUM, WORST_LATENESS, MOST_READY = range(OUTCOMES + 1, OUTCOMES + 5)
+ASKED_SKIPS, STARTED, LATENESS_SUM, WORST_LATENESS, MOST_READY = range(OUTCOMES + 1, OUTCOMES + 6)
 _RUNS_SHOWN = 3  # of each worker
+_SURVEY_SLICE = 10_000  # runs
+_SURVEYED_A_SECOND = 50_000  # so a long queue is surveyed less often
 
 
 def merge_slot(slot: list[int], other: list[int]) -> None:
@@ -36,23 +39,32 @@ class Monitor:
         self._boot = os.urandom(3).hex()  # tells apart the replicas of one host
         self._second = engine.now // 1000
         self._ready = self._most_ready = 0  # runs that lack only a worker
-        self._backed_up_since: float | None = None
-        self._totals = [0] * (OUTCOMES + 2)
+        self._overdue, self._surveyed_at = OverdueSurvey(engine), self._second
+        self._asked_skips = RequestedSkips(engine)
+        self.record = self._asked_skips.note  # takes each of the ledger's chunks
+        self._totals = [0] * (OUTCOMES + 3)
         self._lateness: dict[int, int] = {}
         self._timelines: dict[int, deque[list[int]]] = {
             seconds: deque(maxlen=SLOTS) for seconds in SLOT_SECONDS
         }
 
-    def poll(self) -> None:
-        """Called on each turn of the loop."""
+    def poll(self) -> bool:
+        """Called on each turn of the loop. Says whether it has more to do at once."""
         if self._engine.now // 1000 != self._second:
             self._sample()
         elif self._engine.table.runs.used > self._most_ready:
             self._most_ready = max(self._most_ready, self._count_ready())
+        if not self._overdue.is_under_way:
+            return False
+        self._overdue.advance(_SURVEY_SLICE)
+        return True
 
     def status(self, stats: dict[str, Any], health: dict[str, Any]) -> dict[str, Any]:
         self._sample()
-        ledger = self._engine.ledger
+        ledger, runs = self._engine.ledger, self._engine.table.runs.used
+        if runs <= _SURVEY_SLICE or self._pool is None:  # with no pool, no loop polls
+            self._overdue.begin()
+            self._overdue.advance(runs + 1)
         return {
             "host": socket.gethostname(),
             "boot": self._boot,
@@ -63,7 +75,12 @@ class Monitor:
             "stats": stats,
             "health": health,
             "ready": self._ready,
-            "backed_up_since": self._backed_up_since,
+            "overdue": self._overdue.found,
+            "settings": {
+                "timeout": self._engine.default_timeout / 1000,
+                "stop_grace": self._engine.default_stop_grace / 1000,
+                "tenant_limit": tenant_limit_of(self._engine),
+            },
             "lateness_sum": ledger.lateness.total,
             "duration": ledger.duration.filled(),
             "duration_sum": ledger.duration.total,
@@ -105,11 +122,10 @@ class Monitor:
     def _sample(self) -> None:
         engine = self._engine
         lateness = engine.ledger.lateness
-        totals = [*engine.ledger.counts(), lateness.count, lateness.total]
+        totals = [*engine.ledger.counts(), self._asked_skips.count, lateness.count, lateness.total]
         fresh = [now - before for now, before in zip(totals, self._totals, strict=True)]
         self._ready = ready = self._count_ready()
         most, self._most_ready = max(ready, self._most_ready), 0
-        self._backed_up_since = (self._backed_up_since or engine.now / 1000) if ready else None
         if most or any(fresh):
             figures = [*fresh, self._worst_fresh_lateness(), most]
             second = max(self._second, engine.now // 1000 - 1)
@@ -122,6 +138,10 @@ class Monitor:
                 else:
                     slots.append([start, *figures])
         self._totals, self._second = totals, engine.now // 1000
+        rested = abs(self._second - self._surveyed_at) > engine.table.runs.used / _SURVEYED_A_SECOND
+        if rested and not self._overdue.is_under_way:
+            self._surveyed_at = self._second
+            self._overdue.begin()
 
     def _worst_fresh_lateness(self) -> int:
         before, worst = self._lateness, 0

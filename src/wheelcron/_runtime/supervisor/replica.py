@@ -26,6 +26,7 @@ from wheelcron._engine.persistence.orphans import (
     unfinished,
 )
 from wheelcron._engine.runs import PERMIT
+from wheelcron._engine.waiting import waits_of
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._runtime.channel import PolledChannel
@@ -50,6 +51,7 @@ _LEAVE_SECONDS = 5.0
 # So many departed entries are remembered though the store has them, for it may soon prune them.
 _DEPARTED_KEPT = 100_000
 _DAMAGE = (ValueError, TypeError, AttributeError, OverflowError)
+_TAKEOVERS_KEPT = 8
 _NO_LEASE = 1e-3  # long past, by time.monotonic
 
 
@@ -90,6 +92,7 @@ class Replica(Coordinator, ToSupervisor):
         self._epochs: dict[int, int] = {}
         self._loading: dict[int, int] = {}  # shard: until when its last owner fired it
         self._living_at_take: dict[int, list[int]] = {}  # by shard
+        self._takeovers: deque[float] = deque(maxlen=_TAKEOVERS_KEPT)  # when it took unfired shards
         self._recovered: object = None  # what `recover_from` was last told
         self._batches = Batches(self._persistence, emit)
         self._troubles: dict[str, str] = {}
@@ -177,7 +180,7 @@ class Replica(Coordinator, ToSupervisor):
         up = not (self._troubles or self._lapsed or self._evicted)
         health = {"up": up, "shards": len(self._epochs), "loading": len(self._loading)}
         why = {"why": "; ".join(self._troubles.values())} if self._troubles else {}
-        return {"store": health | why}
+        return {"store": health | why, "takeovers": [*self._takeovers]}
 
     def _awaits_store(self, now: float) -> bool:
         """Whether a result is not stored yet, and still can be."""
@@ -310,6 +313,8 @@ class Replica(Coordinator, ToSupervisor):
     def on_take(self, shards: list[tuple[int, int, int]], own_id: int, living: list[int]) -> None:
         if not self._evicted and self._leave_by is None:
             self._saving.own_id = own_id
+            if not all(fired_until for _, _, fired_until in shards):
+                self._takeovers.append(self._engine.now / 1000)
             for shard, epoch, fired_until in shards:
                 self._epochs[shard], self._loading[shard] = epoch, fired_until
                 self._living_at_take[shard] = living
@@ -355,12 +360,13 @@ class Replica(Coordinator, ToSupervisor):
         for abort in aborts:
             abort_handed_off(self._engine, *abort)
 
-    def on_roll_call(self, number: int, tenants: list[bytes]) -> None:
+    def on_roll_call(self, number: int, tenants: list[bytes], ids: list[bytes]) -> None:
         asked = ((name.decode(), *activity_of(self._engine, name)) for name in tenants)
         active = [
             (name, running, waiting) for name, running, waiting in asked if running or waiting
         ]
-        self._store_process.on_active_runs(number, self._running(), active)
+        waiting = [run for id in ids for run in waits_of(self._engine, id)]
+        self._store_process.on_active_runs(number, (self._running(), waiting, active))
 
     def on_plans(self, tenants: list[Plain], throttles: list[Plain], revision: int) -> None:
         for name, state in tenants:

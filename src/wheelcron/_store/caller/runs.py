@@ -1,11 +1,12 @@
 """Runs that have not ended, as a caller finds them: in the store, or by asking the replicas."""
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from time import monotonic, sleep
+from typing import TypeAlias
 
 from wheelcron._engine.cancelling import cancel
 from wheelcron._engine.engine import Engine
@@ -18,12 +19,15 @@ from wheelcron._schedule import unpack
 from wheelcron._store import calendars, roll_call
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
 from wheelcron._store.changes import read_items
-from wheelcron._store.drivers.database import Connection, Database
+from wheelcron._store.drivers.database import Database
 from wheelcron._store.replay import read_return, rewind, stand_in, still_to_apply
 from wheelcron._store.replica.peers import Peer, read_peers
 from wheelcron._store.rows import by_id, getter, work_of
 from wheelcron._store.schema import LEASED
 from wheelcron._store.shards import read_shard
+
+# For each tenant that has runs: how many are in progress, and how many wait for what.
+Activity: TypeAlias = dict[bytes, tuple[int, dict[str, int]]]
 
 _log = logging.getLogger("wheelcron")
 _POLL_SECONDS = 0.02
@@ -65,44 +69,55 @@ def has_unfinished(database: Database, id: bytes, at: int, nonce: int, now: int)
 
 def running(connections: ConnectionPool | Borrowed, tenant: bytes | None) -> list[Plain]:
     """ActiveRows from every replica that answers before its lease runs out."""
-    rows = _call_roll(connections, [], roll_call.answers)
+    rows = _ask_every_replica(connections, []).running
     return rows if tenant is None else [row for row in rows if _tenant_of(row) == tenant.decode()]
 
 
-def activity(
-    connections: ConnectionPool | Borrowed, tenants: list[bytes]
-) -> dict[bytes, tuple[int, dict[str, int]]]:
-    """For each of these that has runs: how many are in progress, and how many wait for what."""
-    found: dict[bytes, tuple[int, dict[str, int]]] = {}
-    for name, running, waiting in _call_roll(connections, tenants, roll_call.tenant_answers):
+def activity(connections: ConnectionPool | Borrowed, tenants: list[bytes]) -> Activity:
+    return activity_in(_ask_every_replica(connections, tenants))
+
+
+def activity_in(answer: roll_call.Answer) -> Activity:
+    found: Activity = {}
+    for name, running, waiting in answer.tenants:
         others, causes = found.get(name.encode(), (0, {}))
         found[name.encode()] = others + running, dict(Counter(causes) + Counter(waiting))
     return found
 
 
-def _call_roll(
+def call_roll(
     connections: ConnectionPool | Borrowed,
     tenants: list[bytes],
-    answers: Callable[[Connection, int], list[Plain]],
-) -> list[Plain]:
+    ids: list[bytes],
+    patience: float = math.inf,
+) -> tuple[roll_call.Answer, int]:
+    """The replicas' answers as one, and how many gave none in `patience` seconds or their lease."""
     if not connections.use(_peers_with_runs):
-        return []
+        return roll_call.Answer([], [], []), 0
     with connections.committing() as own:
-        number = own.use(lambda database: roll_call.ask(database.live, tenants), edits=True)
+        number = own.use(lambda database: roll_call.ask(database.live, tenants, ids), edits=True)
         began = monotonic()
         while True:
             silent = own.use(partial(_silent_peers, number=number))
-            waited = monotonic() - began
+            if (waited := monotonic() - began) > patience:
+                break
             if not any(p.state in LEASED and max(p.age, waited) <= p.terms.lease for p in silent):
                 break
             sleep(_POLL_SECONDS)
-        rows = own.use(lambda database: answers(database.live, number))
-        if tenants:
+        answer = own.use(lambda database: roll_call.answers(database.live, number))
+        if tenants or ids:
             own.use(lambda database: roll_call.withdraw(database.live, number), edits=True)
+    return answer, len(silent)
+
+
+def _ask_every_replica(
+    connections: ConnectionPool | Borrowed, tenants: list[bytes]
+) -> roll_call.Answer:
+    answer, silent = call_roll(connections, tenants, [])
     if silent:
-        replicas = counted(len(silent), "replica")
+        replicas = counted(silent, "replica")
         _log.warning("%s did not answer, so runs in progress may be missing", replicas)
-    return rows
+    return answer
 
 
 def _peers_with_runs(database: Database) -> list[Peer]:

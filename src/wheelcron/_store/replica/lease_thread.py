@@ -89,15 +89,15 @@ class LeaseThread(ToStoreProcess):
         self._held: dict[int, int] = {}
         self._beat: tuple[bool, str, list[Plain]] | None = None
         self._roll_call = 0  # the last that the supervisor was told of
-        self._answer: tuple[int, list[Plain], list[Plain]] | None = None
+        self._answer: tuple[int, Plain] | None = None
         self._evicted = self._shedding = self._joined = self._failed = self._active = False
         self._look_at = self._renewed_at = 0.0
 
     def on_beat(self, active: bool, status: str, aborts: list[Plain]) -> None:
         self._beat = active, status, aborts
 
-    def on_active_runs(self, roll_call: int, runs: list[Plain], tenants: list[Plain]) -> None:
-        self._answer = roll_call, runs, tenants
+    def on_active_runs(self, roll_call: int, answer: Plain) -> None:
+        self._answer = roll_call, answer
 
     def on_pauses(self, number: int, requests: list[Plain]) -> None:
         self._loader.pauses.inbox.append((number, requests))
@@ -185,7 +185,7 @@ class LeaseThread(ToStoreProcess):
             self._balance(db, self._lease.look(db, self._watch), loaded)
             if (number := roll_call.last_asked(db)) != self._roll_call:
                 self._roll_call = number
-                self._supervisor.on_roll_call(number, roll_call.tenants_asked(db))
+                self._supervisor.on_roll_call(number, *roll_call.subjects(db))
         if self._answer:
             roll_call.answer(db, self._lease.id, *self._answer)
             self._answer = None

@@ -19,16 +19,18 @@ from wheelcron._model.errors import OptionError, SchedulerError, StoreError, Unk
 from wheelcron.web import tokens
 from wheelcron.web.dashboards import metrics, patience
 from wheelcron.web.dashboards.access import GUEST, Access, is_cross_site
+from wheelcron.web.dashboards.health import NO_ANSWER, judge
 from wheelcron.web.dashboards.pages import Page, Pages
 from wheelcron.web.dashboards.rendering import compile_templates, render
 from wheelcron.web.dashboards.sessions import Sessions
-from wheelcron.web.dashboards.source import Source
+from wheelcron.web.dashboards.source import Cluster, ReplicaView, Source
 
 T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _log = logging.getLogger("wheelcron")
 _LARGEST_FORM = 4096
+_PEERS_SECONDS = 0.5
 _OWN_PAGE = re.compile(r"(entries|entry|runs|forecast)(\?[!-~]*)?")
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -53,7 +55,7 @@ def dashboard(
 
     Whoever has `token` may read, pause, resume and run entries, and suspend tenants. With
     `private=False`, anyone whom the application lets through may read. /healthz is open, and
-    gives only a status.
+    gives only a level and the kinds of problem.
     """
     if not isinstance(scheduler_or_client, Handle):
         given = type(scheduler_or_client).__name__
@@ -123,6 +125,7 @@ class _Site:
         self._health_patience = caller()
         self._scrape_patience = caller()
         self._session_patience = caller()
+        self._peers_patience = caller()
 
     def route(self, path: str, endpoint: Endpoint, *methods: str) -> Route:
         async def guarded(request: Request) -> Response:
@@ -158,15 +161,30 @@ class _Site:
 
     async def scrape(self, request: Request) -> Response:
         self._check_reader(request)
-        return await self._scrape_patience.call(partial(metrics.respond, self._source))
+        own, cluster = await self._look(self._scrape_patience)
+        return await self._scrape_patience.call(lambda: metrics.respond(self._source, own, cluster))
 
     async def health(self, _: Request) -> Response:
-        """It is open to all, so it gives no cause."""
+        """It is open to all, so it names nobody. Only what a restart may mend fails it."""
         try:
-            await self._health_patience.call(self._source.replicas)
-        except (SchedulerError, StoreError, TimeoutError):
-            return JSONResponse({"ok": False}, 503, _HEADERS)
-        return JSONResponse({"ok": True}, 200, _HEADERS)
+            _own, cluster = await self._look(self._health_patience)
+        except (SchedulerError, TimeoutError):
+            is_ok, health = False, NO_ANSWER
+        else:
+            is_ok, health = not cluster.store_failure, judge(cluster)
+        body = {"ok": is_ok, "health": health.level, "problems": health.problems}
+        return JSONResponse(body, 200 if is_ok else 503, _HEADERS)
+
+    async def _look(self, caller: patience.Patience) -> tuple[list[ReplicaView], Cluster]:
+        """A scheduler with a lease answers for itself alone if reads of the store are slow."""
+        own = await caller.call(self._source.own_replicas)
+        if not (own and self._source.service.stored):
+            return own, await caller.call(partial(self._source.cluster, own))
+        try:
+            read = partial(self._source.cluster, own)
+            return own, await self._peers_patience.call(read, _PEERS_SECONDS)
+        except TimeoutError:
+            return own, Cluster(own, self._source.now())
 
     async def sign_in(self, request: Request) -> Response:
         self._check_has_token(request)

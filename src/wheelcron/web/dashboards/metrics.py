@@ -1,7 +1,7 @@
 """/metrics. It reads totals that the supervisor keeps anyway, so a run pays nothing for it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from math import inf
 from typing import Any
 
@@ -18,8 +18,11 @@ from starlette.responses import Response
 
 from wheelcron._model.errors import StoreError
 from wheelcron._model.outcomes import Outcome
+from wheelcron._model.waiting import OVERDUE_CAUSES
 from wheelcron._store.totals import counters_of
-from wheelcron.web.dashboards.source import Source, Status
+from wheelcron.web.dashboards.backlogs import backlogs
+from wheelcron.web.dashboards.health import LEVELS, PROBLEMS, Health, judge
+from wheelcron.web.dashboards.source import Cluster, ReplicaView, Source, Status
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _BOUNDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, inf)
@@ -48,19 +51,29 @@ _HISTOGRAMS = {
 }
 
 
-def respond(source: Source) -> Response:
-    return Response(generate_latest(_Scrape(source)), media_type=_TEXT_FORMAT)
+def respond(source: Source, own: list[ReplicaView], cluster: Cluster) -> Response:
+    """A scheduler reports itself. A client reports the whole store, under the same names.
+
+    Health is always that of the whole, as on the overview.
+    """
+    families = _of_scheduler(own[0].status) if own else _of_store(source, cluster)
+    scrape = _Scrape([*families, *_of_health(judge(cluster))])
+    return Response(generate_latest(scrape), media_type=_TEXT_FORMAT)
 
 
 class _Scrape(Collector):
-    """A scheduler reports itself. A client reports the whole store, under the same names."""
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def collect(self) -> list[Metric]:
+        return self._families
 
-    def collect(self) -> Iterator[Metric]:
-        own = self._source.service.status()
-        return _of_scheduler(own) if own else _of_store(self._source)
+
+def _of_health(health: Health) -> Iterator[Metric]:
+    yield _gauge("health", "0 is good, 1 is warn and 2 is bad.", LEVELS.index(health.level))
+    levels = {each.problem: LEVELS.index(each.level) for each in reversed(health.findings)}
+    problems = {problem: levels.get(problem, 0) for problem in PROBLEMS}
+    yield _labelled("problem", "The level of each problem, as in health.", "problem", problems)
 
 
 def _of_scheduler(status: Status) -> Iterator[Metric]:
@@ -73,9 +86,11 @@ def _of_scheduler(status: Status) -> Iterator[Metric]:
         yield _gauge("shards", _SHARDS, store["shards"])
 
 
-def _of_store(source: Source) -> Iterator[Metric]:
+def _of_store(source: Source, cluster: Cluster) -> Iterator[Metric]:
+    alive = cluster.alive
     try:
-        alive = [replica for replica in source.replicas() if replica.alive]
+        if cluster.store_failure:
+            raise StoreError(cluster.store_failure)
         entries, counters = source.entry_count(alive), source.totals()
     except StoreError:
         yield _gauge("store_up", _STORE_UP, 0)
@@ -99,6 +114,18 @@ def _families(statuses: list[Status], counters: Counter[str]) -> Iterator[Metric
         yield CounterMetricFamily(f"wheelcron_{name}", help, counters[counter])
     for name, (help, read) in _GAUGES.items():
         yield _gauge(name, help, sum(map(read, statuses)))
+    runs_of, oldest_of = dict.fromkeys(OVERDUE_CAUSES, 0.0), dict.fromkeys(OVERDUE_CAUSES, 0.0)
+    for cause, backlog in backlogs(statuses).items():
+        runs_of[cause], oldest_of[cause] = backlog.total.runs, backlog.seconds
+    yield _labelled("overdue_runs", "Runs that were to start a second ago.", "cause", runs_of)
+    yield _labelled("oldest_overdue_seconds", "How long the oldest has waited.", "cause", oldest_of)
+
+
+def _labelled(name: str, help: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"wheelcron_{name}", help, labels=[label])
+    for each, value in values.items():
+        family.add_metric([each], value)
+    return family
 
 
 def _gauge(name: str, help: str, value: float) -> Metric:

@@ -20,8 +20,9 @@ from wheelcron._model.wording import local_time, settings_in_words
 from wheelcron._schedule import describe_packed
 from wheelcron._schedule.calendars.english import calendar_clause
 from wheelcron._schedule.zones import zone_of
-from wheelcron.web.dashboards.activity import Activity, combined, findings
+from wheelcron.web.dashboards.activity import Activity, combined
 from wheelcron.web.dashboards.forecast_cache import ForecastCache
+from wheelcron.web.dashboards.health import judge
 from wheelcron.web.dashboards.source import ReplicaView, Source
 
 Query: TypeAlias = dict[str, str]
@@ -64,18 +65,19 @@ class Pages:
         self._forecasts = {name: ForecastCache(source, *window) for name, window in _SPANS.items()}
 
     def overview(self, query: Query) -> Page:
-        source, lost = self._source, ""
-        last = _chosen(query, "last", _SLOT_SECONDS, "10m")
+        source, last = self._source, _chosen(query, "last", _SLOT_SECONDS, "10m")
+        cluster, entries, failures = source.cluster(), None, list[Run]()
+        replicas, alive = cluster.replicas, cluster.alive
         try:
-            replicas = source.replicas()
-            entries = source.entry_count([replica for replica in replicas if replica.alive])
-            failures: list[Run] = self._handle.history(outcome=FAILURES, limit=_FAILURES_READ)
+            if not cluster.store_failure:
+                entries = source.entry_count(alive)
+                failures = self._handle.history(outcome=FAILURES, limit=_FAILURES_READ)
         except StoreError as error:
-            replicas, entries, failures, lost = source.own_replicas(), None, [], str(error)
-        alive = [replica for replica in replicas if replica.alive]
+            cluster = cluster._replace(store_failure=str(error))
+        lost = cluster.store_failure
         return "overview", {
             "last": last,
-            "findings": findings(alive, source.unowned_shards(alive), lost),
+            "findings": judge(cluster).findings,
             "stats": combined(alive),
             "entries": entries,
             "ready": sum(replica.status["ready"] for replica in alive),
@@ -194,7 +196,7 @@ class Pages:
         """Where it is running, and for how many seconds."""
         return [
             (replica, worker["number"], max(replica.status["time"] - started / 1e6, 0))
-            for replica in self._source.replicas()
+            for replica in self._source.cluster().replicas
             for worker in replica.status["workers"]
             for running, _, started in worker["runs"]
             if running == id and replica.alive

@@ -19,7 +19,7 @@ class Patience:
         # Its own, so that it never takes the threads of the application that it is mounted in.
         self._threads = anyio.CapacityLimiter(_MOST_CALLS)
 
-    async def call(self, function: Callable[[], T]) -> T:
+    async def call(self, function: Callable[[], T], seconds: float | None = None) -> T:
         def bounded() -> T:
             if not self._calls.acquire(timeout=SECONDS):
                 raise TimeoutError
@@ -28,7 +28,7 @@ class Patience:
             finally:
                 self._calls.release()
 
-        with anyio.fail_after(SECONDS):
+        with anyio.fail_after(min(seconds or SECONDS, SECONDS)):
             return await anyio.to_thread.run_sync(
                 bounded, abandon_on_cancel=True, limiter=self._threads
             )

@@ -32,6 +32,19 @@ class ReplicaView(NamedTuple):
         return f"{self.status['host']}-{self.status['boot']}"
 
 
+class Cluster(NamedTuple):
+    """The live replicas, then the last hour's. While the store is lost, only a scheduler's own."""
+
+    replicas: list[ReplicaView]
+    now: datetime
+    unowned: int = 0  # shards
+    store_failure: str = ""
+
+    @property
+    def alive(self) -> list[ReplicaView]:
+        return [replica for replica in self.replicas if replica.alive]
+
+
 class Source:
     def __init__(self, handle: Handle) -> None:
         self.handle, self.service = handle, service_of(handle)
@@ -49,9 +62,18 @@ class Source:
         own = self.service.status()
         return [ReplicaView(own, self.now())] if own else []
 
-    def replicas(self) -> list[ReplicaView]:
-        """The live ones, then the last hour's. It raises if a scheduler or store is lost."""
-        own, now = self.own_replicas(), self.now()
+    def cluster(self, own: list[ReplicaView] | None = None) -> Cluster:
+        """It raises only if the scheduler does not answer."""
+        own = self.own_replicas() if own is None else own
+        try:
+            replicas = self._replicas(own)
+        except StoreError as error:
+            return Cluster(own, self.now(), store_failure=str(error))
+        owned = sum(len(replica.shards) for replica in replicas if replica.alive)
+        return Cluster(replicas, self.now(), SHARDS - owned if self._store else 0)
+
+    def _replicas(self, own: list[ReplicaView]) -> list[ReplicaView]:
+        now = self.now()
         if self._store is None:
             return own
         for this in own:
@@ -83,9 +105,6 @@ class Source:
     def has_tenant(self, tenant: str) -> bool:
         """It reads rows, so that no entry's arguments are loaded."""
         return self.service.has_entries(encoded_name("tenant", tenant))
-
-    def unowned_shards(self, alive: list[ReplicaView]) -> int:
-        return SHARDS - sum(len(replica.shards) for replica in alive) if self._store else 0
 
     def totals(self) -> Counter[str]:
         """The counters of all the store's replicas, past and present."""

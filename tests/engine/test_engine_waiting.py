@@ -1,0 +1,25 @@
+"""The survey of overdue runs."""
+
+from engine_rig import Rig
+
+from wheelcron._engine.waiting import OverdueSurvey
+from wheelcron._model.waiting import OverdueRow
+
+
+def test_a_survey_in_slices_keeps_its_last_figures_until_it_has_new_ones():
+    rig = Rig(workers=1)
+    for number in range(8):
+        rig.queue(f"t{number}", 50 + 10 * number, 60_000)
+    rig.play(5000)
+    survey, slices = OverdueSurvey(rig.engine), 0
+    survey.begin()
+    while survey.is_under_way:
+        assert not survey.found
+        survey.advance(100)
+        slices += 1
+    total, *tenants = map(OverdueRow._make, survey.found["worker"])
+    assert (slices, total.runs) == (7, 679)
+    assert [(row.tenant, row.runs) for row in tenants] == [
+        (f"t{number}", 50 + 10 * number) for number in (7, 6, 5, 4, 3)
+    ]
+    assert 4000 <= total.waited <= 5000
