@@ -65,10 +65,11 @@ def test_a_forecast_is_what_then_runs(entries, lead, length, step):
     due = [run.scheduled_at for run in ran if start <= run.scheduled_at < start + length]
     counts = Counter((at - start) // step for at in due)
     assert list(forecast.counts) == [counts[place] for place in range(-(-length // step))]
-    busiest = sorted(counts, key=lambda place: (-counts[place], place))[:5]
-    assert [(peak.at, peak.count) for peak in forecast.peaks] == [
-        (start + place * step, counts[place]) for place in busiest
-    ]
+    busiest = sorted(counts, key=lambda place: (-counts[place], place))
+    ranked = [(start + place * step, counts[place]) for place in busiest]
+    peaks = [(peak.at, peak.count) for peak in forecast.peaks]
+    assert peaks[:1] == ranked[:1]
+    assert peaks == [each for each in ranked if each in peaks]
     for peak in forecast.peaks:
         assert sum(share.count for share in peak.schedules) == peak.count
 
@@ -93,6 +94,36 @@ def test_peaks_name_their_schedules(scheduler):
     assert jittered == PeakShare("0 9 * * *", "UTC", 300, 20, 20)
     assert once == PeakShare(None, None, 0, 2, 2)
     assert (second.at, second.count) == (MIDNIGHT, 70)
+
+
+def leaders(scheduler, crowds, span):
+    for schedule, count in crowds.items():
+        scheduler.add_many(NewEntry(schedule, nothing) for _ in range(count))
+    peaks = scheduler.forecast(MIDNIGHT, MIDNIGHT + span, 60).peaks
+    return [(peak.schedules[0].schedule, peak.count) for peak in peaks]
+
+
+@pytest.mark.parametrize(
+    ("crowds", "expected"),
+    [
+        ({"* * * * *": 500, "0 9 * * *": 200}, [("0 9 * * *", 700), ("* * * * *", 500)]),
+        ({"* 8-17 * * *": 500, "0 12 * * *": 200}, [("0 12 * * *", 700), ("* 8-17 * * *", 500)]),
+        ({"* * * * *": 500, "0 9 * * *": 1}, [("* * * * *", 501)]),
+    ],
+)
+def test_a_steady_background_is_not_blamed_for_a_peak(scheduler, crowds, expected):
+    assert leaders(scheduler, crowds, DAY) == expected
+
+
+@pytest.mark.parametrize(
+    "crowds",
+    [
+        {"0 9 * * *": 300, "0 17 * * *": 300, "30 2 * * MON": 40, "5 5 * * *": 2},
+        {"0 * * * *": 300, "15 9-17 * * 1-5": 200, "30 2 * * *": 40},
+    ],
+)
+def test_a_spike_that_recurs_is_one_peak(scheduler, crowds):
+    assert leaders(scheduler, crowds, 7 * DAY) == [*crowds.items()]
 
 
 def test_h_flattens_a_peak(scheduler):

@@ -5,7 +5,8 @@ from datetime import timedelta
 from typing import Any
 
 from wheelcron._api.views import schedule_from
-from wheelcron._engine.surveys import ShareRow, Window
+from wheelcron._engine.attribution import ShareRow
+from wheelcron._engine.surveys import Window
 from wheelcron._model.checks import duration, instant
 from wheelcron._model.errors import OptionError
 from wheelcron._model.records import Forecast, Peak, PeakShare

@@ -10,6 +10,7 @@ from wheelcron._schedule.timetable import Timetable
 class Census:
     profile: LoadProfile | None
     counts: array[int]
+    step: int
     def __new__(cls, start: int, floor: int, end: int, step: int, expected: int) -> Self: ...
     def scan(
         self, table: Table, first: int, budget: int, custom: Callable[[int], Timetable | None]

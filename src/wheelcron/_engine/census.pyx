@@ -14,7 +14,7 @@ cimport cython
 from wheelcron._engine.counts cimport last_of_first
 from wheelcron._engine.load_profile cimport LoadProfile
 from wheelcron._engine.marks cimport skips_of
-from wheelcron._engine.places cimport is_spread
+from wheelcron._engine.places cimport is_spread as has_spread
 from wheelcron._engine.table cimport *
 from wheelcron._schedule.intervals cimport common_divisor, count_steps
 from wheelcron._schedule.timetable cimport Timetable
@@ -59,7 +59,8 @@ cdef class Census:
     cdef readonly object counts
     cdef public LoadProfile profile  # if set, occurrences with a delay go there and not to `counts`
     cdef int64_t[::1] steps
-    cdef int64_t start, now, floor, end, step
+    cdef readonly int64_t step
+    cdef int64_t start, now, floor, end
     cdef Cohort** blocks  # cohorts 1 to `held`; in blocks, so that growing moves none
     cdef uint32_t* buckets  # never resized, because a rehash would stall the caller's loop
     cdef int bits
@@ -114,12 +115,12 @@ cdef class Census:
                     budget -= self.add_some(
                         timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1,
                         skips_of(table, index), remaining_of(table, index), policy.misfire,
-                        is_spread(policy),
+                        has_spread(policy),
                     )
                 else:
                     self.add(
                         timetable, entry.next, entry.anchor, policy.end, policy.jitter, 1, NEVER,
-                        is_spread(policy),
+                        has_spread(policy),
                     )
         return 0
 

@@ -1,30 +1,26 @@
 """Reads that go over every entry. Each yields after a slice of the work, and last its result."""
 
 from collections.abc import Iterator
-from heapq import nlargest
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from wheelcron._engine.attribution import PeakRow, peaks_of
 from wheelcron._engine.census import Census
 from wheelcron._engine.finder import Finder
 from wheelcron._engine.load_profile import PROFILED_MS, LoadProfile
 from wheelcron._engine.table import Table
 from wheelcron._model.rows import EntryRow
-from wheelcron._schedule.packing import spelling_of, unpack
+from wheelcron._schedule.packing import unpack
 from wheelcron._schedule.timetable import Timetable
 
 # where the steps start, the earliest time that counts, the end, the length of a step
 Window: TypeAlias = tuple[int, int, int, int]
-# a packed schedule (empty: single instants), how many zones have it, jitter, entries,
-# occurrences, spread
-ShareRow: TypeAlias = tuple[bytes, int, int, int, int, int]
-# each step's count; and the busiest steps, each with the schedules that have most of it
-ForecastRow: TypeAlias = tuple[list[int], list[tuple[int, list[ShareRow]]]]
+# each step's count, and the peaks
+ForecastRow: TypeAlias = tuple[list[int], list[PeakRow]]
 # a page of entries; and the id that the next page comes after, if there may be one
 Found: TypeAlias = tuple[list[EntryRow], bytes | None]
 
-_PEAKS = _SHARES = 5
 # Each slice takes a few tenths of a millisecond.
-_SCAN_SLICE, _CENSUS_BUDGET, _RANK_SLICE = 2000, 50_000, 2000
+_SCAN_SLICE, _CENSUS_BUDGET = 2000, 50_000
 
 
 def search(
@@ -81,43 +77,5 @@ def conclude(census: Census) -> Iterator[list[ForecastRow]]:
     while census.count(_CENSUS_BUDGET):
         yield []
     counts = census.counts.tolist()
-    busiest: list[int] = []
-    for first in range(0, len(counts), _RANK_SLICE):
-        places = [*busiest, *range(len(counts))[first : first + _RANK_SLICE]]
-        busiest = nlargest(_PEAKS, places, key=counts.__getitem__)
-        yield []
-    busiest = [place for place in busiest if counts[place]]
-    shares: dict[int, dict[Any, _Share]] = {place: {} for place in busiest}
-    while (found := census.attribute(busiest, _CENSUS_BUDGET)) is not None:
-        for place, packed, delay, is_spread, entries, count in found:
-            zone, source = _spelling(packed)
-            delays = (0, delay) if is_spread else (delay, 0)
-            share = shares[place].setdefault((source, delays), _Share(packed, *delays))
-            share.zones.add(zone)
-            share.entries += entries
-            share.count += count
-        yield []
-    yield [(counts, [(place, _largest(shares[place])) for place in busiest])]
-
-
-class _Share:
-    """Schedules that are spelt alike, in whatever zone."""
-
-    __slots__ = ("count", "entries", "jitter", "packed", "spread", "zones")
-
-    def __init__(self, packed: bytes, jitter: int, spread: int) -> None:
-        self.packed, self.jitter, self.spread = packed, jitter, spread
-        self.entries = self.count = 0
-        self.zones: set[str] = set()
-
-
-def _spelling(packed: bytes) -> tuple[str, str]:
-    if not packed:
-        return "", ""
-    zone, source = spelling_of(packed)
-    return zone, " ".join(source.upper().split())
-
-
-def _largest(shares: dict[Any, _Share]) -> list[ShareRow]:
-    largest = nlargest(_SHARES, shares.values(), key=lambda share: share.count)
-    return [(s.packed, len(s.zones), s.jitter, s.entries, s.count, s.spread) for s in largest]
+    peaks = yield from peaks_of(census, counts, _CENSUS_BUDGET)
+    yield [(counts, peaks)]

@@ -229,7 +229,9 @@ class PeakShare:
 
 @dataclass(frozen=True, slots=True)
 class Peak:
-    """One of a forecast's busiest steps, with the schedules that have most of it."""
+    """One of a forecast's busiest steps. The schedule that lifts it most above its
+    background comes first. A spike that recurs is listed once, where it is highest.
+    """
 
     at: datetime
     count: int
