@@ -2,13 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from heapq import nlargest
 from operator import attrgetter
 from typing import Any, Literal
 
 from wheelcron._api.prediction import (
+    LONGEST_DAYS,
     TOLERATED_SECONDS,
     LateTenant,
     LateTime,
@@ -29,7 +30,6 @@ from wheelcron._model.times import from_ms
 from wheelcron._runtime.supervisor.lanes import has_own_workers, most_for_a_lane
 from wheelcron._runtime.supervisor.sizing import PATIENCE, kept_for_spares
 
-LONGEST_DAYS = 31
 _WORST = 5
 _MOSTLY = 0.8  # of the lateness remains with any number of workers, so the pool is not its cause
 
@@ -41,7 +41,7 @@ def predict(service: Service, start: object, end: object, workers: object) -> Pr
     exactly = None if workers is None else whole_number("workers", workers, 1, 1_000_000)
     pools = _pools(service)
     if not (exactly or any(pool.is_firing for pool in pools)):
-        raise SchedulerError("no replica is firing, so say how many workers to predict for")
+        raise SchedulerError("no replica is firing, and no number of workers was given")
     planner = _planner(service, opens, closes, pools)
     pool = planner.pool.of_exactly(exactly) if exactly else planner.pool
     found = planner.findings(pool)
@@ -69,11 +69,13 @@ def predict(service: Service, start: object, end: object, workers: object) -> Pr
     )
 
 
-def workers_needed_soon(service: Service, span: int, lateness: int) -> int | None:
-    """As a prediction's `workers_needed`, with no replay of the present pool. Both are in ms."""
+def workers_needed_soon(service: Service, span: float, within: Iterable[int]) -> dict[int, int]:
+    """By the lateness that is allowed, in seconds. It is empty without durations."""
     now = service.now()
-    planner = _planner(service, now, now + span, _pools(service))
-    return planner.workers_needed(lateness * 1000) if _has_durations(planner.workload) else None
+    planner = _planner(service, now, now + round(span * 1000), _pools(service))
+    if not _has_durations(planner.workload):
+        return {}
+    return {seconds: planner.workers_needed(seconds * 1_000_000) for seconds in within}
 
 
 def _has_durations(workload: Workload) -> bool:

@@ -11,6 +11,7 @@ from wheelcron._model.quoting import quoted
 from wheelcron._model.wording import counted, length_of, local_time, safe
 from wheelcron._schedule.zones import zone_of
 
+LONGEST_DAYS = 31
 TOLERATED_SECONDS = 10
 _JOBS_NAMED = 3
 
@@ -43,18 +44,25 @@ class Prediction:
 
     start: datetime
     end: datetime
-    workers: int | None  # of all replicas; None for a fake that has as many as it needs
+    workers: int | None
+    """Of all replicas. None for a fake that has as many as it needs."""
     occurrences: int
     max_lateness: float
     skipped: int
-    worst_times: tuple[LateTime, ...]  # the latest first
-    worst_tenants: tuple[LateTenant, ...]  # those with most skipped first, and then the latest
-    # Of the worst wait: too few workers; a limit or a rate; or an entry's own earlier run.
+    worst_times: tuple[LateTime, ...]
+    """Five at most, the latest first."""
+    worst_tenants: tuple[LateTenant, ...]
+    """Five at most: those with most skipped first, and then the latest."""
     cause: Literal["workers", "limit", "overlap"] | None
-    limit: str | None  # whose it is, in words, if that is the cause
-    unknown_jobs: tuple[str, ...]  # those with no recorded duration, which count as taking no time
-    has_durations: bool  # False if that is every job that comes due
-    is_estimate: bool  # the load was too much to replay without a break
+    """Of the worst wait: too few workers; a limit or a rate; or an entry's own earlier run."""
+    limit: str | None
+    """Whose limit it is, in words, if that is the cause."""
+    unknown_jobs: tuple[str, ...]
+    """The jobs with no recorded duration, which count as taking no time."""
+    has_durations: bool
+    """False if that is every job that comes due."""
+    is_estimate: bool
+    """True if the load was too heavy to replay whole, so the figures are rough."""
     _fewest_workers: Callable[[int], int] = field(repr=False, compare=False)
 
     def workers_needed(self, lateness: Duration = TOLERATED_SECONDS) -> int | None:

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from wheelcron._api.handle import Handle
+from wheelcron._api.prediction import LONGEST_DAYS, TOLERATED_SECONDS, Prediction
 from wheelcron._cli.output import Cell, data, note, table, to_json
 from wheelcron._cli.parameters import (
     NAMESPACE,
@@ -27,7 +28,7 @@ from wheelcron._cli.parameters import (
 )
 from wheelcron._cli.sources import inventory, open_client, required_folder, source_store
 from wheelcron._model.checks import duration
-from wheelcron._model.errors import OptionError
+from wheelcron._model.errors import OptionError, SchedulerError
 from wheelcron._model.records import Forecast
 from wheelcron._model.wording import advice, counted, length_of, remedy, schedule_text
 from wheelcron._schedule.zones import zone_of
@@ -36,6 +37,8 @@ _MOST_ROWS = 24
 _LAST_YEAR = datetime(9999, 1, 1, tzinfo=UTC)
 _ROUND_ROWS = [timedelta(minutes=n) for n in (1, 5, 10, 15, 30, 60, 120, 240, 360, 720)]
 _DAY = timedelta(days=1)
+_LONGEST_PREDICTION = LONGEST_DAYS * _DAY
+_NO_POOL = "No replica is firing. Give --workers to see how late a pool would start these runs."
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -53,12 +56,19 @@ def forecast(
     step: Annotated[
         float, typer.Option(help="How finely to count.", parser=seconds, metavar="DURATION")
     ] = "1m",  # type: ignore[assignment]
+    workers: Annotated[
+        int | None, typer.Option(help="Predict for so many workers in all, not for the replicas'.")
+    ] = None,
+    lateness: Annotated[
+        float, typer.Option(help="How late a run may start.", parser=seconds, metavar="DURATION")
+    ] = f"{TOLERATED_SECONDS}s",  # type: ignore[assignment]
     tz: Zone = "UTC",
     as_json: AsJson = False,
 ) -> None:
-    """Chart the coming occurrences of a folder or a store. It names the busiest instants."""
+    """Chart the coming occurrences of a folder or a store, and say how late they will start."""
     zone = zone_of(tz)
     length = timedelta(milliseconds=duration("--span", span))
+    duration("--lateness", lateness)
     if not length:
         raise OptionError("--span must be more than 0 seconds")
     if start:
@@ -69,10 +79,17 @@ def forecast(
         raise OptionError("the forecast would run off the end of the calendar")
     with _opened(folder, source_store(invocation, store), namespace) as handle:
         found = handle.forecast(opens, opens + length, step)
+        prediction = _predict(handle, opens, min(length, _LONGEST_PREDICTION), workers)
     if as_json:
-        data(to_json({**asdict(found), "step": found.step.total_seconds()}))
+        predicted = prediction and _plain(prediction, lateness)
+        step = found.step.total_seconds()
+        data(to_json({**asdict(found), "step": step, "prediction": predicted}))
     elif found.peaks:
         _show(found, length, zone)
+        words = prediction.describe(zone, lateness) if prediction else _NO_POOL
+        if prediction and length > _LONGEST_PREDICTION:
+            words += f" That is of the first {LONGEST_DAYS} days."
+        data("\n" + textwrap.fill(words, 80, break_long_words=False, break_on_hyphens=False))
     else:
         note(f"Nothing is due in the {length_of(span)} from {opens.astimezone(zone):%F %R} {tz}.")
 
@@ -92,6 +109,20 @@ def _opened(folder: Path | None, store: str | None, namespace: str) -> Iterator[
     with redirect_stdout(sys.stderr):
         scheduler.load(folder)
     yield scheduler
+
+
+def _predict(
+    handle: Handle, opens: datetime, length: timedelta, workers: int | None
+) -> Prediction | None:
+    try:
+        return handle.predict(opens, opens + length, workers)
+    except SchedulerError:  # no replica is firing
+        return None
+
+
+def _plain(prediction: Prediction, lateness: float) -> dict[str, object]:
+    public = {name: value for name, value in asdict(prediction).items() if name[0] != "_"}
+    return {**public, "workers_needed": prediction.workers_needed(lateness)}
 
 
 def _show(found: Forecast, length: timedelta, zone: tzinfo) -> None:

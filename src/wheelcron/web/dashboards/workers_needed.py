@@ -1,0 +1,38 @@
+"""The metric that lets an autoscaler act before a peak. A scrape gets the last that was counted."""
+
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from wheelcron._api.predicting import workers_needed_soon
+from wheelcron._api.service import Service
+from wheelcron.web.dashboards.forecast_cache import Recounted
+from wheelcron.web.dashboards.source import Source
+
+_AHEAD_SECONDS = 900
+_LEAST_REST = 15
+_WITHIN_SECONDS = (10, 60, 300)
+_HELP = "Workers in all that start each run of the next 15 minutes within so many seconds."
+
+_needs: "WeakKeyDictionary[Source, Recounted[dict[int, int]]]" = WeakKeyDictionary()
+
+
+def gauges(source: Source) -> Iterator[Metric]:
+    """There is none until it has been counted, nor while no duration is known."""
+    if source not in _needs:
+        _needs[source] = _recounted(source.service)
+    if needed := _needs[source].latest().value:
+        family = GaugeMetricFamily("wheelcron_workers_needed", _HELP, labels=["within"])
+        for seconds, workers in needed.items():
+            family.add_metric([str(seconds)], workers)
+        yield family
+
+
+def _recounted(service: Service) -> Recounted[dict[int, int]]:
+    def count() -> dict[int, int]:
+        # It must still reach far enough ahead when the next count is due.
+        return workers_needed_soon(service, _AHEAD_SECONDS + needs.rest, _WITHIN_SECONDS)
+
+    needs = Recounted(service, count, _LEAST_REST)
+    return needs
