@@ -11,6 +11,7 @@ from inspect import iscoroutinefunction
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
+from wheelcron._jobs.celery_app import with_broker
 from wheelcron._jobs.context import current
 from wheelcron._jobs.decorated import as_added
 from wheelcron._jobs.exceptions import jobs_frames
@@ -28,10 +29,24 @@ def resolve(
     if isinstance(ref, str):
         ref = aliases.get(ref, ref) if aliases else ref
         module, _, name = ref.partition(":")
-        found = as_added(ref, reduce(getattr, name.split("."), import_module(module)))
+        found = as_added(ref, reduce(getattr, name.split("."), _owner_at(module)))
     if not callable(found):
         raise JobError(f"{quoted(ref)} is of type {type(found).__name__}, which cannot be called")
     return found  # type: ignore[no-any-return]
+
+
+def _owner_at(path: str) -> Any:
+    """A module; or what one holds, since "shop.tasks.bill.delay" does not say where it ends."""
+    try:
+        return import_module(path)
+    except ModuleNotFoundError as error:
+        if not f"{path}.".startswith(f"{error.name}."):  # the module itself imports what is missing
+            raise
+        home, _, _ = str(error.name).rpartition(".")
+        names = path.removeprefix(f"{home}.").split(".")
+        if home not in sys.modules or not hasattr(sys.modules[home], names[0]):
+            raise
+    return reduce(getattr, names, sys.modules[home])
 
 
 def is_async(function: Any) -> bool:
@@ -45,7 +60,7 @@ def assemble(
     aliases: Mapping[str, str] | None = None,
 ) -> tuple[Callable[..., Any], bool]:
     """The job inside its wrappers, the first outermost; and whether any layer is async."""
-    call = resolve(job, aliases)
+    call = with_broker(resolve(job, aliases))
     awaits = is_async(call)
     for ref in reversed(wrappers):
         call = resolve(ref, aliases)(call)

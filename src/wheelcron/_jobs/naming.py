@@ -17,7 +17,7 @@ from typing import Any
 from wheelcron._jobs.copying import copy_of, is_importable
 from wheelcron._jobs.decorated import is_being_decorated, note_decorated
 from wheelcron._jobs.loading import is_async, resolve
-from wheelcron._jobs.task_queues import place_of_task, refuse_bare_task
+from wheelcron._jobs.task_queues import place_of_task, warn_of_bare_task
 from wheelcron._model.errors import JobError, OptionError
 from wheelcron._model.quoting import quoted, shortened
 from wheelcron._model.rows import JobSpec
@@ -58,7 +58,7 @@ class JobPacker:
     def refer(self, what: str, given: Any) -> Any:
         """Its import path if it has one, and otherwise the callable itself."""
         function = self.find(what, given)
-        refuse_bare_task(function)
+        warn_of_bare_task(function)
         if isinstance(given, str):
             path = _tidied(given)
             module = self._aliases.get(path, path).partition(":")[0]
@@ -174,7 +174,7 @@ def name_of(ref: Any) -> str:
 
 
 def _tidied(path: str) -> str:
-    if ":" not in path:  # only a colon can tell a class from a module without importing them
+    if ":" not in path:  # what comes before the last dot may prove to be a class or a task
         path = ":".join(path.rsplit(".", 1))
     return ":".join(part.strip() for part in path.split(":"))
 

@@ -4,12 +4,11 @@ Their decorators put an object in a function's place, so `task.delay` bears the 
 not the user's. A library that has not been imported has made no task, so none is imported here.
 """
 
+import logging
 import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple
-
-from wheelcron._model.errors import JobError
 
 
 class _Queue(NamedTuple):
@@ -41,15 +40,16 @@ def place_of_task(job: Any) -> tuple[str, str] | None:
     return None
 
 
-def refuse_bare_task(job: Any) -> None:
-    """Calling it would run the task in our worker, where most who pass one mean to queue it."""
+def warn_of_bare_task(job: Any) -> None:
+    """Calling it runs the task in our worker, where most who pass one mean to queue it."""
     if (queue := _queue_of(job)) and queue.choices:
         _, name = place_of_task(job) or ("", "task")
         send, run = queue.choices
-        raise JobError(
-            f"the job {name} is {queue.what}: pass {name}.{send} to send it to its queue, or the "
-            f"import path that ends in {name}.{run} to run it in wheelcron's workers"
-        )
+        logging.getLogger("wheelcron").warning(
+            "the job %s is %s, and will run in wheelcron's workers. Pass %s.%s to send it to its "
+            "queue; or, to run it here with no warning, the import path that ends in %s.%s",
+            name, queue.what, name, send, name, run,
+        )  # fmt: skip
 
 
 def _queue_of(task: object) -> _Queue | None:

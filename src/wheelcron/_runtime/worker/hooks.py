@@ -22,6 +22,7 @@ _CARRIERS: dict[str, str] = {
     "gevent.monkey": "wheelcron._runtime.worker.gevent_setup",
     "wheelcron.django": "wheelcron.django._stores",
     "django.conf": "wheelcron._runtime.worker.django_setup",
+    "celery.app.base": "wheelcron._jobs.celery_app",
     "sentry_sdk": "wheelcron._runtime.worker.observers.sentry_events",
     "opentelemetry.sdk.trace": "wheelcron._runtime.worker.observers.span_forwarding",
     "loguru": "wheelcron._runtime.worker.observers.loguru_sink",
