@@ -20,6 +20,14 @@ async def lifespan(app):
 
 routes = [Route("/", lambda request: Response(respond()))]
 """
+FLASK = """
+from flask import Flask
+from shop import respond, scheduler
+
+app = Flask(__name__)
+app.get("/")(respond)
+scheduler.start()
+"""
 DJANGO = {
     "settings": "SECRET_KEY, DEBUG, INSTALLED_APPS, ROOT_URLCONF = 'x', True, ['app.Shop'], 'urls'",
     "urls": """
@@ -93,3 +101,16 @@ def test_djangos_runserver(host):
     host.write(**DJANGO)
     host.start_module("django", "runserver", host.address, "--settings", "settings")
     survives_a_reload(host)
+
+
+def test_flask_run(host):
+    host.write(app=FLASK)
+    host.start_module("flask", "run", "--debug", "--port", str(host.port))
+    survives_a_reload(host)
+
+
+def test_a_script_that_starts_and_then_calls_flasks_reloader_is_told_what_to_use(host):
+    host.write(app=f"{FLASK}app.run(debug=True, port={host.port})")
+    host.start(sys.executable, "app.py")
+    assert host.process.wait(60) == 1
+    assert "each job would run twice. Use `flask run --debug`" in host.output

@@ -12,15 +12,18 @@ from wheelcron._model.errors import SchedulerError
 from wheelcron._model.uwsgi import after_uwsgi_forks, is_uwsgi_about_to_fork, uwsgi_lacks_threads
 
 _Item = TypeVar("_Item")
+_STARTED_IN = "_WHEELCRON_STARTED_IN"  # a variable with the process id, for a reloader's child
 
 
 def starts_elsewhere(
     start: Callable[[], None], leave_to: Callable[[str], None], *, has_store: bool
 ) -> bool:
     """Whether a server's child, and not this process, is to fire. If so, that is arranged."""
-    if _is_reloaders_parent():
+    if _is_djangos_watcher() or _is_flasks_watcher():
         return True
     _refuse_repeated_script()
+    if not has_store:
+        _refuse_second_start_under_werkzeug()
     _refuse_host_without_threads()
     if is_uwsgi_about_to_fork():
         # A thread in uWSGI's master could hold the GIL at a fork, and so hang that worker.
@@ -49,7 +52,7 @@ def _start_in_green_worker(master: int, start: Callable[[], None]) -> None:
         sys.modules["gevent"].spawn(start)
 
 
-def _is_reloaders_parent() -> bool:
+def _is_djangos_watcher() -> bool:
     """Django's `runserver` sets the project up twice: to watch its files, and to serve it."""
     return (
         sys.argv[1:2] == ["runserver"]
@@ -57,6 +60,34 @@ def _is_reloaders_parent() -> bool:
         and os.environ.get("RUN_MAIN") != "true"
         and "django.core.management" in sys.modules
     )
+
+
+def _is_flasks_watcher() -> bool:
+    """So does `flask run`, with its reloader on."""
+    if "flask.cli" not in sys.modules or _is_werkzeugs_child():
+        return False
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "run_command" and frame.f_globals["__name__"] == "flask.cli":
+            reload = frame.f_locals.get("reload")
+            return bool(sys.modules["flask.helpers"].get_debug_flag() if reload is None else reload)
+    return False
+
+
+def _is_werkzeugs_child() -> bool:
+    return os.environ.get("WERKZEUG_RUN_MAIN") == "true"
+
+
+def _refuse_second_start_under_werkzeug() -> None:
+    """A script shows that it reloads only when it calls `app.run`, and it has started by then."""
+    if not _is_werkzeugs_child():
+        if "werkzeug" in sys.modules:
+            os.environ[_STARTED_IN] = str(os.getpid())
+    elif os.environ.get(_STARTED_IN) == str(os.getppid()):
+        raise SchedulerError(
+            "Flask's reloader is running this script a second time, and the first has started a "
+            "scheduler too, so each job would run twice. Use `flask run --debug`, or pass "
+            "use_reloader=False to app.run"
+        )
 
 
 def _refuse_repeated_script() -> None:
