@@ -1,8 +1,13 @@
 """Last runs, kept results and `wait`, on the fake clock."""
 
 import math
-from datetime import UTC, datetime
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from uuid import UUID
 
+import pydantic
 import pytest
 from fake_time import at, fail, fake, nothing, second, taking
 
@@ -146,6 +151,29 @@ def test_a_result_comes_back(value, awaits):
     assert len({kept, *scheduler.history("a")}) == 1
 
 
+@dataclass
+class Invoice:
+    lines: list
+
+
+class Login(pydantic.BaseModel):
+    password: pydantic.SecretStr
+
+
+def test_common_values_that_json_lacks_are_kept_in_its_terms():
+    lines = [
+        *(Decimal("1.50"), UUID(int=1), Enum("Kind", {"PDF": 7}).PDF, timedelta(minutes=1)),
+        *(date(2030, 1, 2), datetime(2030, 1, 2, tzinfo=UTC), Login(password="hunter2")),
+    ]
+    scheduler = fake()
+    scheduler.add(MINUTELY, lambda: Invoice(lines), id="a", keep_result=True)
+    [run] = scheduler.advance(60)
+    assert run.result["lines"] == [
+        *("1.50", "00000000-0000-0000-0000-000000000001", 7, 60),
+        *("2030-01-02", "2030-01-02T00:00:00+00:00", {"password": "**********"}),
+    ]
+
+
 def circle():
     found = []
     found.append(found)
@@ -157,7 +185,8 @@ def circle():
     [
         (lambda: "x" * 16_383, "more than 16,384 bytes"),
         (lambda: [[0] * 10_000] * 10**6, "more than 16,384 bytes"),
-        (lambda: {"at": datetime.now(UTC)}, "datetime is not JSON"),
+        (lambda: {"to": {"a set"}}, "set is not JSON"),
+        (lambda: Invoice([[0] * 10_000] * 10**6), "more than 16,384 bytes"),
         (lambda: math.nan, "not JSON"),
         (lambda: {(1, 2): 3}, "keys must be"),
         (circle, "contains itself"),

@@ -1,6 +1,7 @@
 """What a job returned, as the text of its successful run's record."""
 
 import json
+import sys
 from typing import Any
 
 from wheelcron._model.quoting import shortened
@@ -9,7 +10,35 @@ LARGEST_RESULT = 16 * 1024  # bytes of JSON
 NOT_KEPT = b"!"  # no JSON begins so; the cause follows
 _DEEPEST = 100  # so that whoever reads it has the stack to
 _TOO_LARGE = f"it takes more than {LARGEST_RESULT:,} bytes as JSON"
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_SCALARS = (str, int, float, type(None))
+
+
+def _as_json(value: Any) -> Any:
+    """What stands in JSON for a value that it lacks. Its parts may need the same."""
+    import dataclasses
+    from datetime import date, time, timedelta
+    from decimal import Decimal
+    from enum import Enum
+    from uuid import UUID
+
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, (date, time)):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, (Decimal, UUID)):
+        return str(value)
+    if isinstance(value, getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError(f"a value of type {type(value).__name__} is not JSON")
+
+
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_as_json
+).encode
 
 
 def pack_result(value: object) -> bytes:
@@ -53,6 +82,8 @@ def _check_size(value: object) -> None:
                     inner += item
                 if isinstance(item, dict):
                     inner += item.values()
+            elif not isinstance(item, _SCALARS):
+                inner.append(_as_json(item))
         if not (level := inner):
             return
     raise ValueError(f"it is nested more than {_DEEPEST} deep, or contains itself")
