@@ -15,7 +15,7 @@ from wheelcron._runtime.worker.outlet import send_to_caller, surroundings
 _DEFAULT_SINK = 0  # its id
 _FIELDS = ("elapsed", "file", "function", "line", "module", "name", "process", "thread", "time")
 # Loguru has no public way to list sinks, or to silence one and leave it to be removed by its id.
-_core: Any = logger._core  # type: ignore[attr-defined]
+_core: Any = getattr(logger, "_core", None)
 
 
 class LoguruState(NamedTuple):
@@ -27,7 +27,10 @@ class LoguruState(NamedTuple):
 
 @best_effort("loguru")
 def capture() -> Plain:
+    """With a loguru that keeps these otherwise, it fails, and workers keep their own sinks."""
     sinks = [*_core.handlers.values()]
+    if not all(hasattr(sink, "_filter") for sink in sinks):
+        raise AttributeError("this version's sinks cannot be silenced")
     return tuple(
         LoguruState(
             [sink._name for sink in sinks],

@@ -7,6 +7,7 @@ from typing import Any
 import asyncpg
 from psycopg.conninfo import make_conninfo
 
+from wheelcron._model.errors import StoreError
 from wheelcron._store.drivers.joined.awaited import AwaitedDatabase
 from wheelcron._store.drivers.joined.database import with_text_as_bytes
 from wheelcron._store.drivers.postgres.dialect import named
@@ -50,6 +51,15 @@ class JoinedAsyncpg(AwaitedDatabase):
 
     def conninfo(self) -> str:
         """asyncpg has no public way to tell where it is connected."""
+        try:
+            return self._conninfo()
+        except AttributeError as error:
+            raise StoreError(
+                f"asyncpg {asyncpg.__version__} does not tell where it is connected, and this call "
+                "needs a second connection: make it on an AsyncClient that has the store's URL"
+            ) from error
+
+    def _conninfo(self) -> str:
         address, given = self.raw._addr, self.raw._params
         if isinstance(address, str):
             host, _, port = address.rpartition("/.s.PGSQL.")
