@@ -30,7 +30,7 @@ def with_broker(job: Callable[..., Any]) -> Callable[..., Any]:
     if type(job) is not MethodType or job.__name__ not in ("delay", "apply_async"):
         return job
     task: Any = job.__self__
-    if not isinstance(task, getattr(sys.modules.get("celery.app.task"), "Task", ())):
+    if not issubclass(type(task), getattr(sys.modules.get("celery.app.task"), "Task", ())):
         return job
     if not _is_made_up(task.app):
         return job

@@ -29,7 +29,7 @@ def _as_json(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, (Decimal, UUID)):
         return str(value)
-    if isinstance(value, getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
+    if issubclass(type(value), getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
