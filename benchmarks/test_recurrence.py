@@ -7,14 +7,14 @@ first instant.
 
 For memory and the burst, every entry has a daily, weekly or monthly rule with its own `DTSTART`,
 or else the cron expression that is due at the same time. Memory is the growth of the supervisor's
-resident size.
+resident size. Parsing a million texts takes about a minute, so each start is written into a rule
+that is already parsed, and a sample is checked to be what its text gives.
 """
 
-import multiprocessing
 import random
-from concurrent.futures import ProcessPoolExecutor
+import time
 from datetime import datetime, timedelta
-from functools import partial
+from itertools import islice
 from timeit import timeit
 from zoneinfo import ZoneInfo
 
@@ -25,6 +25,9 @@ from dateutil import rrule
 from timing import all_ok, sleep_until, with_lead
 
 import wheelcron
+from wheelcron._schedule.layout import bytes_of
+from wheelcron._schedule.packing import pack, unpack
+from wheelcron._schedule.zones import load_zone
 
 ZONE = ZoneInfo("America/New_York")
 LOT = 1000
@@ -77,43 +80,50 @@ def test_next_times(figures, scaled):
     figures.peer(OLD, "dateutil", dateutil_old, times=1000)
 
 
-def rule_rows(first, count, due):
+def rule_text(zone, kind, due, start):
+    at = datetime.fromtimestamp(due, ZoneInfo(zone))
+    days = ("DAILY", f"WEEKLY;BYDAY={at:%a}"[:-1].upper(), f"MONTHLY;BYMONTHDAY={at.day}")[kind]
+    rule = f"FREQ={days};BYHOUR={at.hour};BYMINUTE={at.minute};BYSECOND={at.second}"
+    return f"DTSTART;TZID={zone}:{stamp_of(start)}\nRRULE:{rule}"
+
+
+def stamp_of(wall):
+    return time.strftime("%Y%m%dT%H%M%S", time.gmtime(wall))
+
+
+def rule_rows(rows, due):
     """No two have the same start. The oldest of a million began 27 years ago."""
-    local = {zone: datetime.fromtimestamp(due, ZoneInfo(zone)) for zone in workload.ZONES}
-    chance, rows = random.Random(first), []
-    for _, zone, id, tenant, number in workload.every_second(min(LOT, count - first), first):
-        at = local[zone]
-        start = at.replace(tzinfo=None) - timedelta(
-            days=1, seconds=864 * number + chance.randrange(864)
-        )
-        days = ("DAILY", f"WEEKLY;BYDAY={at:%a}"[:-1], f"MONTHLY;BYMONTHDAY={at.day}")[number % 3]
-        rule = f"FREQ={days};BYHOUR={at.hour};BYMINUTE={at.minute};BYSECOND={at.second}"
-        text = f"DTSTART;TZID={zone}:{start:%Y%m%dT%H%M%S}\nRRULE:{rule}"
-        rows.append((wheelcron.parse(text), zone, id, tenant, number))
-    return rows
+    newest, chance = due - 2 * 86_400, random.Random(0)
+    old_wall, old_stamp = bytes_of(newest), stamp_of(newest).encode()
+    models = {
+        (zone, kind): (pack(rule_text(zone, kind, due, newest), zone, None), load_zone(zone))
+        for zone in workload.ZONES
+        for kind in range(3)
+    }
+    for _, zone, id, tenant, number in rows:
+        start = newest - int(864 * (number + chance.random()))
+        model, offsets = models[zone, number % 3]
+        packed = model.replace(old_wall, bytes_of(start))
+        packed = packed.replace(old_stamp, stamp_of(start).encode())
+        if number % 997 == 0:
+            assert packed == pack(rule_text(zone, number % 3, due, start), zone, None)
+        yield wheelcron.Schedule(unpack(packed), offsets), zone, id, tenant, number
 
 
-def rule_lots(count, due):
-    """Parsing a million texts takes a core over a minute, so every core helps."""
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
-        lots = pool.map(partial(rule_rows, count=count, due=due), range(0, count, LOT))
-        yield []  # it has forked, before the scheduler has any thread
-        yield from lots
+def cron_rows(rows, due):
+    schedules = workload.burst_schedules(due)
+    return ((schedules[zone], zone, *rest) for _, zone, *rest in rows)
 
 
-def cron_lots(count, due):
-    rows = workload.burst(count, due)
-    yield []
-    yield from (rows[first : first + LOT] for first in range(0, count, LOT))
+def memory_and_burst(rows, due_at, seconds_to_add):
+    count = len(rows)
 
-
-def memory_and_burst(count, lots_due_at, seconds_to_add):
     def attempt(due):
-        next(lots := lots_due_at(count, due))
         with wheelcron.Scheduler(8) as scheduler:
             empty = processes.supervisor().memory_info().rss
-            for rows in lots:
-                scheduler.add_many(workload.new_entries(rows))
+            timed = due_at(rows, due)
+            while lot := list(islice(timed, LOT)):
+                scheduler.add_many(workload.new_entries(lot))
             assert scheduler.stats().entries == count
             memory = (processes.supervisor().memory_info().rss - empty) / count
             return (memory, all_ok(scheduler, count).lateness.max) if sleep_until(due) else None
@@ -124,8 +134,9 @@ def memory_and_burst(count, lots_due_at, seconds_to_add):
 @pytest.mark.timeout(900)
 def test_a_start_for_each_entry(figures, scaled):
     size = workload.SIZES[-1]
-    cron = memory_and_burst(scaled(size), cron_lots, 8e-6)
-    rules = memory_and_burst(scaled(size), rule_lots, 70e-6)
+    rows = workload.every_second(scaled(size))
+    cron = memory_and_burst(rows, cron_rows, 6e-6)
+    rules = memory_and_burst(rows, rule_rows, 18e-6)
     limits = (MEMORY, "B", 2), (BURST, "s", 1.5)
     for (measure, unit, times), ours, theirs in zip(limits, rules, cron, strict=True):
         figures.ours(measure, ours, unit, size=size, at_most=times * theirs)
