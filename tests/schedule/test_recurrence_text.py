@@ -192,7 +192,7 @@ def test_mangled_text_or_bytes_are_refused_or_work():
         ),
         (
             "FREQ=MONTHLY;BYMONTHDAY=31;SKIP=BACKWARD\nEXDATE:20270331",
-            "Every month on the 31st (or the day before if there is none) at 09:00, "
+            "Every month on the 31st (or the nearest earlier date) at 09:00, "
             "from 2 March 2027, with 1 exception",
         ),
         (

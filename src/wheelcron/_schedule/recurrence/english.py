@@ -18,7 +18,7 @@ from wheelcron._schedule.recurrence.pattern import Pattern, reading_of
 
 _PERIODS = ("second", "minute", "hour", "day", "week", "month", "year")
 _PLACES = ("first", "second", "third", "fourth", "fifth")
-_SKIPS = ("", "or the day before if there is none", "or the day after if there is none")
+_SKIPS = ("", "or the nearest earlier date", "or the nearest later date")
 
 
 def describe(packed: bytes, zone: str) -> str:

@@ -33,7 +33,7 @@ _PARTS = "|".join([*_BY_PARTS, *_OTHER_PARTS, "DTSTART"])
 
 # Most text is these two lines, with nothing to unfold or trim.
 _USUAL = re.compile(
-    r"DTSTART;TZID=([A-Za-z/_]{1,99}):([0-9T]{15})\r?\nRRULE:([A-Z0-9=;,+-]{1,999})"
+    r"DTSTART;TZID=([A-Za-z/_]{1,99}):([0-9T]{15})\r?\nRRULE:([A-Za-z0-9=;,+-]{1,999})"
 )
 _CLAIMED = re.compile(rf"\b(?:(?:{_NAMES})[;:]|(?:{_PARTS})=)", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:CRON_)?TZ\s*=\s*(\S*)\s+", re.IGNORECASE)
