@@ -5,7 +5,7 @@ JOBS ?= 4
 BIN := $(VENV)/bin
 CYTHON := $(shell find src -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: setup demo test soak chaos sanitize bench smoke dist clean
+.PHONY: setup demo test soak chaos sanitize bench smoke docs reference dist clean
 .PHONY: lint ruff cython-lint types stubs layers format
 
 # Every process that a test or a benchmark starts would otherwise compile all that it imports.
@@ -97,6 +97,16 @@ smoke: setup
 	ls benchmarks/test_*.py | xargs -n 1 -P $(JOBS) sh -c \
 		'output=$$($(BIN)/python -m pytest --quiet --scale 0.001 $$0 2>&1); \
 		status=$$?; echo "$$0"; echo "$$output"; exit $$status'
+
+# The manual as a site. A warning, such as a broken link, fails it, as does a stale reference.
+docs: setup
+	$(BIN)/python docs/write_reference.py --check
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs \
+		--doctree-dir build/doctrees . build/site
+	cp build/site/README.html build/site/index.html
+
+reference: setup
+	$(BIN)/python docs/write_reference.py
 
 dist: setup
 	$(BIN)/python -m build

@@ -1,8 +1,9 @@
 """The manual's examples run, and its links lead somewhere.
 
-Each Python block runs on its own: as a doctest if it starts with `>>>`, and under pytest if it has
-tests. One whose first line is a comment with a path is also a file for the blocks that follow it.
-A page's commands run in order, in one project. A block after `<!-- fragment -->` is only parsed.
+A page's blocks that start with `>>>` are one doctest, and those that have tests are one file for
+pytest. Any other Python block runs on its own. One whose first line is a comment with a path is
+also a file for the rest. A page's commands run in order, in one project. A block after
+`<!-- fragment -->` is only parsed.
 """
 
 import ast
@@ -15,22 +16,23 @@ import subprocess
 import sys
 import textwrap
 import tomllib
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import httpx
 import pytest
 import yaml
-from support.processes import titled
-from support.servers import program
 from support.waiting import wait_for
 
 import wheelcron
 
 ROOT = Path(__file__).parents[1]
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"  # its steps depend on each other, so it has its own test
+TUTORIAL_ERROR = "ValueError: cannot send to 'no address'"
+GUIDES = [page for page in MANUAL if page != TUTORIAL]
 PAGES = [*MANUAL, *sorted(ROOT.glob("examples/*/README.md"))]
 FENCE = re.compile(
     r"^(?P<fragment> *<!-- fragment -->\n)? *```(?P<language>\w*)\n(?P<code>.*?)^ *```$",
@@ -39,7 +41,9 @@ FENCE = re.compile(
 POSTGRES_URL = "postgresql://app:password@db.internal/app"
 REDIS_URL = "redis://cache:6379/0"
 # Other commands install something, need an account or a cluster, or have tests of their own.
-LOCAL_COMMANDS = ("export ", "sqlite3 ", "wheelcron ")
+LOCAL_COMMANDS = ("export ", "wheelcron ")
+# One of the example's jobs may come due.
+EXAMPLE_VARIABLES = {"WHEELCRON_CONTEXT": "app.database:connect"}
 PARSERS = {
     "ini": lambda text: configparser.ConfigParser().read_string(text),
     "json": json.loads,
@@ -77,6 +81,22 @@ def blocks(pages):
 
 def runnable(pages, language):
     return [b for b in blocks(pages) if b.language == language and not b.is_fragment]
+
+
+def runner_of(block):
+    if block.code.startswith(">>>"):
+        return "-m", "doctest", "example.txt"
+    if re.search(r"^def test_", block.code, re.MULTILINE):
+        return "-m", "pytest", "test_example.py"
+    return ("example.py",)
+
+
+def examples(page):
+    found = runnable([page], "python")
+    for runner in dict.fromkeys(map(runner_of, found)):
+        alike = [block for block in found if runner_of(block) == runner]
+        joined = replace(alike[0], code="\n".join(block.code for block in alike))
+        yield from alike if runner == ("example.py",) else [joined]
 
 
 def commands(page):
@@ -117,16 +137,16 @@ def on_loopback(request):
 
 
 @contextmanager
-def running(command, folder):
+def running(command, folder, log_name="output.log", variables=EXAMPLE_VARIABLES, jobs_fail=False):
     """Gives the process and its output so far. It must then end, and succeed."""
     environment = os.environ | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         "CRON_SECRET": "a secret of some length",
-        "WHEELCRON_CONTEXT": "app.database:connect",  # one of the example's jobs may come due
         "WHEELCRON_HTTP": "127.0.0.1:0",
         "WHEELCRON_WORKERS": "1",
+        **variables,
     }
-    log = folder / "output.log"
+    log = folder / log_name
     with log.open("w") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
@@ -135,7 +155,7 @@ def running(command, folder):
                 assert process.wait(timeout=90) == 0, f"{command}\n{log.read_text()}"
             finally:
                 process.kill()
-    assert "Traceback" not in log.read_text()
+    assert jobs_fail or "Traceback" not in log.read_text()
 
 
 def stop_once(is_ready, process):
@@ -150,24 +170,18 @@ def is_serving(command, output):
     return httpx.get(f"{address[1]}healthz", timeout=30, trust_env=False).is_success
 
 
-@pytest.mark.parametrize("block", runnable(MANUAL, "python"), ids=str)
+@pytest.mark.parametrize("block", [b for page in GUIDES for b in examples(page)], ids=str)
 def test_a_python_example_runs(block, tmp_path, on_loopback):
     write_files(block.page, tmp_path)
     if "app/jobs" in block.code and not (tmp_path / "app").exists():
         copy_example(tmp_path)
-    if block.code.startswith(">>>"):
-        command = ["-m", "doctest", "example.txt"]
-    elif re.search(r"^def test_", block.code, re.MULTILINE):
-        command = ["-m", "pytest", "test_example.py"]
-    else:
-        command = ["example.py"]
+    command = runner_of(block)
     (tmp_path / command[-1]).write_text(on_loopback(block.code), encoding="utf-8")
-    with running([sys.executable, *command], tmp_path) as (process, _):
-        if block.code.endswith("\nscheduler.run()\n"):
-            stop_once(lambda: titled("wheelcron: worker", process.pid), process)
+    with running([sys.executable, *command], tmp_path, jobs_fail="doctest" in command):
+        pass
 
 
-@pytest.mark.parametrize("page", [*filter(commands, MANUAL)], ids=name_of)
+@pytest.mark.parametrize("page", [*filter(commands, GUIDES)], ids=name_of)
 def test_a_pages_commands_run(page, tmp_path, on_loopback):
     copy_example(tmp_path)
     write_files(page, tmp_path)
@@ -178,12 +192,33 @@ def test_a_pages_commands_run(page, tmp_path, on_loopback):
         if line.startswith("export "):
             variables += f"{line}\n"
             continue
-        if line.startswith("sqlite3 "):
-            program("sqlite3")
         shell = ["bash", "-o", "pipefail", "-c", f"{variables}exec {line}"]
         with running(shell, tmp_path) as (process, output):
             if server := re.match(r"wheelcron (run|dashboard)\b", line):
                 stop_once(lambda: is_serving(server[1], output()), process)
+
+
+def test_the_tutorial_can_be_followed(tmp_path, on_loopback):
+    write_files(TUTORIAL, tmp_path)
+    steps = "".join(block.code for block in runnable([TUTORIAL], "sh")).splitlines()
+    variables, printed = {}, []
+    with ExitStack() as first_terminal:
+        for line in map(on_loopback, steps):
+            shell = ["bash", "-c", f"exec {line}"]
+            if setting := re.fullmatch(r"export (\w+)=(.*)", line):
+                variables[setting[1]] = setting[2]
+            elif line.startswith("wheelcron run "):
+                server = running(shell, tmp_path, "scheduler.log", variables, jobs_fail=True)
+                process, log = first_terminal.enter_context(server)
+                first_terminal.callback(process.terminate)
+                wait_for(lambda log=log: log().count(TUTORIAL_ERROR) > 1, "a retry", timeout=60)
+            else:
+                with running(shell, tmp_path, variables=variables) as (_, output):
+                    pass
+                printed.append(output())
+        wait_for(lambda: "sent a report to ann@example.com" in log(), "the manual run's line")
+    for words in ("hello, world", "acme:report", TUTORIAL_ERROR, "Updated"):
+        assert words in "".join(printed)
 
 
 @pytest.mark.parametrize("block", runnable(MANUAL, "console"), ids=str)
@@ -235,10 +270,3 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in MANUAL[1:]} <= {target for target, _ in links(MANUAL[0])}
-
-
-def test_the_api_page_has_every_public_name():
-    fronts = [*dir(wheelcron.Scheduler), *dir(wheelcron.Client)]
-    names = {*wheelcron.__all__, *(name for name in fronts if not name.startswith("_"))}
-    code = re.findall(r"`[^`\n]+`", prose(ROOT / "docs" / "api.md"))
-    assert not names - set(re.findall(r"\w+", " ".join(code)))

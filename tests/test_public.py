@@ -66,11 +66,12 @@ def test_a_public_name_loads_and_is_documented(name):
     assert getattr(wheelcron, name).__doc__
 
 
-def test_the_manual_has_every_public_name_and_no_private_error():
-    page = (Path(__file__).parents[1] / "docs/api.md").read_text()
-    public = set(" ".join(PUBLIC.values()).split())
-    assert {name for name in public if not re.search(rf"`(wheelcron\.)?{name}\b", page)} == set()
-    assert set(re.findall(r"^\| `(\w+Error)`", page, re.MULTILINE)) <= public
+def test_the_reference_has_every_public_name_and_no_other():
+    pages = (Path(__file__).parents[1] / "docs/reference").glob("*.md")
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    calls = {name for name in dir(wheelcron.Client) if not name.startswith("_")} - {"close"}
+    headings = set(re.findall(r"^## `(\w+)(?:\(\))?`$", text, re.MULTILINE))
+    assert headings == set(" ".join(PUBLIC.values()).split()) | calls, "run `make reference`"
 
 
 def test_an_unknown_name_is_an_attribute_error():

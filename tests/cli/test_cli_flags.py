@@ -2,7 +2,6 @@
 
 import inspect
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import typer
@@ -14,8 +13,6 @@ from wheelcron._cli.app import app
 from wheelcron._cli.parameters import size
 from wheelcron._model.options import OPTIONS
 from wheelcron._model.settings import SETTINGS
-
-MANUAL = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
 
 
 def flags_of(command):
@@ -29,7 +26,6 @@ def test_run_has_a_flag_and_a_variable_for_each_setting(name):
     assert flag.opts == ["--" + word.replace("_", "-")]
     assert flag.envvar == f"WHEELCRON_{word.upper()}"
     assert flag.help.startswith(SETTINGS[name].help)
-    assert f"| `{flag.opts[0]}" in MANUAL
 
 
 @pytest.mark.parametrize("name", OPTIONS)

@@ -189,6 +189,9 @@ class EntryOptions(TypedDict, total=False):
     keep_result: bool
     """`Run.result` then holds it, up to 16 KiB. If the value is larger or is not JSON, the run is
     still `ok`. Its `result` is None, its `reason` says why, and a warning is logged.
+
+    Dates, times, `Decimal` and `UUID` come back as text, a `timedelta` as seconds, an enum as its
+    value, and a dataclass or a pydantic model as a dict. Sets and bytes are not kept.
     """
     max_runs: int | None
     """An occurrence counts once it starts, whether it succeeds or fails. Retries, manual runs and

@@ -87,21 +87,21 @@ class Settings(TypedDict, total=False):
     """Each has its type, then its default as a user would give it, its kind and its help."""
 
     workers: Annotated[int | None, None, _WORKERS, "Worker processes. By default, one per CPU."]
-    """A container's CPU quota counts. There may be 1,024."""
+    """A container's CPU quota counts. The most is 1,024."""
     max_workers: Annotated[
         int | None, None, _MAX_WORKERS, "The most workers. By default, 4 times as many."
     ]
-    """If you give it, you get [an elastic pool]. Otherwise only [spare workers] are added. It may
-    be 4,096.
+    """If you give it, you get [an elastic pool]. Otherwise only [spare workers] are added. The
+    most is 4,096.
     """
     tz: Annotated[str | tzinfo, "UTC", _ZONE, "The time zone of entries that name none."]
     """See [Time zones]."""
     timeout: Annotated[Duration | None, DEFAULT_TIMEOUT, TIME_LIMIT, "How long a run may take."]
     """It is for entries that set none. None or `math.inf` is no limit."""
     concurrency: Annotated[int, 1, between(1, 100_000), "Async runs at once in each worker."]
-    """It may be 100,000. See [Shared workers]."""
+    """The most is 100,000. See [Shared workers]."""
     threads: Annotated[int, 1, between(1, 10_000), "Plain runs at once in each worker."]
-    """It may be 10,000. See [Shared workers]."""
+    """The most is 10,000. See [Shared workers]."""
     stop_grace: Annotated[Duration, 1, DURATION, "How long an interrupted run has to clean up."]
     preload: Annotated[Sequence[str], (), _MODULES, "Modules imported once, for all workers."]
     """See [Preloading]."""

@@ -83,15 +83,29 @@ class ThrottleSettings(TypedDict, total=False):
     """As `set_throttle` takes them."""
 
     limit: float | None
+    """A run over the limit waits, and holds no worker. See [Limits across replicas]."""
     rate: tuple[int, Duration] | float | None
+    """It is `(count, seconds)`, with a window of up to 31 days. Every attempt counts."""
 
 
 class PlanSettings(ThrottleSettings, total=False):
     """As `set_tenant` takes them."""
 
     weight: int | None
+    """It is from 1 to 10,000, and 1 if it is not set. See [Fairness]."""
     max_entries: float | None
+    """Paused entries count, and replacing one takes no new place. Two processes that add at once
+    cannot both take the last place. A folder adds before it prunes, so renaming a job's file needs
+    a free place. Lowering a quota removes nothing.
+    """
     min_interval: Duration | None
+    """`*/7 * * * *` has a gap of 4 minutes, from :56 to :00. A gap that is short only because the
+    clocks change does not count. Retries, manual runs and jitter are not limited: use `rate` for
+    those. An entry that is there already can be added again with the same times.
+
+    The check looks ahead a year or 50,000 occurrences for one rule, 28 years or about half a
+    million for a list, and eight times for a schedule object of your own.
+    """
 
 
 class TenantState(NamedTuple):
