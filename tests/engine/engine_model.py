@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
 
+from wheelcron._model.entry_filter import EntryFilter
 from wheelcron._model.rows import NEVER
 from wheelcron._model.times import from_ms
 from wheelcron._schedule import pack
 
+ANY_ENTRY = tuple(EntryFilter())
 EPOCH = 1_800_000_000_000
 _series = count()
 
@@ -88,6 +90,12 @@ class ModelEntry:
         self.next = NEVER if self.paused else self.timing.after(after, self.anchor)
         self.since = now
         self.pass_pause()
+
+    def next_shown(self):
+        time = self.next
+        while time in self.skips:
+            time = self.timing.after(time, self.anchor)
+        return time
 
     def is_paused(self, now):
         return self.paused or max(now, self.since) < self.resumes

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from engine_model import EPOCH, Debt, ModelEntry, Timing
+from engine_model import ANY_ENTRY, EPOCH, Debt, ModelEntry, Timing
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -349,9 +349,12 @@ class EngineMachine(RuleBasedStateMachine):
     def the_engine_agrees_with_the_model(self):
         self.account()
         live = {id: entry for id, entry in self.entries.items() if not entry.removed}
-        found = {row[1]: row for part in entries(self.engine.table, None, None) for row in part}
+        found = {
+            row[1]: row for part in entries(self.engine.table, ANY_ENTRY, None) for row in part
+        }
         assert {id: (row[0], row[2], row[7], row[8]) for id, row in found.items()} == {
-            id: (entry.next, entry.tenant, entry.prev, entry.paused) for id, entry in live.items()
+            id: (entry.next_shown(), entry.tenant, entry.prev, entry.paused)
+            for id, entry in live.items()
         }
         assert self.engine.table.count == len(live)
         assert self.engine.table.entries.used == len(self.entries)

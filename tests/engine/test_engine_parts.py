@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from engine_model import EPOCH
+from engine_model import ANY_ENTRY, EPOCH
 
 from wheelcron import ScheduleError
 from wheelcron._engine import history
@@ -45,7 +45,7 @@ def test_the_table_agrees_with_a_dict_through_heavy_churn(engine):
             engine.put(row(id, f"@every {rng.randrange(1, 900)}s", *model[id]))
         else:
             assert engine.remove(id, EPOCH) == (model.pop(id, None) is not None)
-    assert {r[1]: (r[2], r[6]) for part in entries(table, None, None) for r in part} == model
+    assert {r[1]: (r[2], r[6]) for part in entries(table, ANY_ENTRY, None) for r in part} == model
     assert all(map(table.has, model))
     tenants = {tenant for tenant, _ in model.values()}
     assert sum(len(table.places(tenant)) for tenant in tenants) == table.count == len(model)

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from engine_model import EPOCH
+from engine_model import ANY_ENTRY, EPOCH
 from test_engine_parts import move, row
 
 from wheelcron._engine.engine import Engine
@@ -88,15 +88,15 @@ def test_a_limited_list_sends_the_soonest_and_no_more(engine, limit):
     chance = random.Random(limit)
     for number in range(3000):
         engine.put(row(b"%d" % number, f"@every {chance.randint(1, 5)}s"))
-    every = sorted(found for part in entries(engine.table, None, None) for found in part)
-    some = sorted(found for part in entries(engine.table, None, limit) for found in part)
+    every = sorted(found for part in entries(engine.table, ANY_ENTRY, None) for found in part)
+    some = sorted(found for part in entries(engine.table, ANY_ENTRY, limit) for found in part)
     assert some == every[:limit]
 
 
 def test_a_part_of_a_list_holds_few_large_arguments(engine):
     for number in range(30):
         engine.put(row(b"%d" % number, args=bytes(1_000_000)))
-    sizes = [len(part) for part in entries(engine.table, None, None)]
+    sizes = [len(part) for part in entries(engine.table, ANY_ENTRY, None)]
     assert (sum(sizes), max(sizes)) == (30, 2)
 
 
