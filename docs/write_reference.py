@@ -20,20 +20,21 @@ from enum import Enum
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 
 import wheelcron
 from wheelcron import django, export, sentry, testing, web
 from wheelcron._api.handle import Handle
-from wheelcron._cli.app import app
+from wheelcron._cli.app import COMMANDS, app
 from wheelcron._model import options, settings, tenants
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- `make reference` writes this page from the source. Edit the docstrings. -->"
 FENCE = r"```.*?```"
 SHARED_FLAGS = ("--store", "--namespace")
+PUBLIC_KINDS = {"Handle": "Client", "FakeContext": "JobContext"}  # for private types of results
 CALLS_INTRO = """Scheduler, Client, AsyncClient, FakeScheduler and `current().scheduler` have these.
 
 A duration is seconds or a `timedelta`, of up to 100 years. A datetime must be aware. A bad value
@@ -168,7 +169,8 @@ def signature(name: str, function: Any) -> str:
     returns = full.return_annotation
     if returns not in (full.empty, None, "None") and not inspect.isclass(function):
         written = returns if isinstance(returns, str) else inspect.formatannotation(returns)
-        text += " -> " + re.sub(r"\b(\w+\.)+(?=\w)|~", "", written)
+        written = re.sub(r"\b(\w+\.)+(?=\w)|~", "", written)
+        text += f" -> {PUBLIC_KINDS.get(written, written)}"
     lines = re.findall(r".{1,88}(?:, |$)", text)
     return "```text\n" + "\n    ".join(line.rstrip() for line in lines) + "\n```"
 
@@ -215,23 +217,34 @@ def table(rows: Mapping[str, options.Option], *documented: type) -> Iterator[str
         yield f"{help}\n\n{details.get(name, '')}".strip()
 
 
+def choices_in(hint: Any) -> list[str]:
+    if get_origin(hint) is Literal:
+        return list(get_args(hint))
+    if inspect.isclass(hint) and issubclass(hint, Enum):
+        return [member.value for member in hint]
+    return [choice for inner in get_args(hint) for choice in choices_in(inner)]
+
+
 def commands() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
         usage, rows = [f"wheelcron {name}"], []
+        parameters = inspect.signature(COMMANDS[name]).parameters
         for each in command.params:
             is_flag = each.opts[0].startswith("-")
-            value = "" if getattr(each, "is_flag", False) else each.metavar or each.name.upper()
+            choices = "|".join(choices_in(parameters[each.name].annotation))
+            value = each.metavar or choices or each.name.upper()
+            value = "" if getattr(each, "is_flag", False) else value
             words = " ".join([", ".join(each.opts + each.secondary_opts), value]).strip()
             words = words if is_flag else value
             if each.required or not is_flag or each.opts[0] == "--store":
                 usage.append(words if each.required else f"[{words}]")
             if each.opts[0] not in SHARED_FLAGS:
                 default = f" By default, `{each.default}`." if each.default else ""
-                cells = f"`{words}`", f"{each.help}{default}", "variable" if each.envvar else ""
+                cells = f"`{words}`", f"{each.help}{default}", each.envvar or ""
                 rows.append(" | ".join(["", *(c.replace("|", r"\|") for c in cells), ""]).strip())
         yield from (f"## `wheelcron {name}`", f"```text\n{' '.join(usage)}\n```", command.help)
         if rows:
-            yield "\n".join(["| Argument | Meaning | |", "|---|---|---|", *rows])
+            yield "\n".join(["| Argument | Meaning | Variable |", "|---|---|---|", *rows])
 
 
 def anchor(heading: str) -> str:
@@ -242,9 +255,9 @@ def linked(part: str, page: str, targets: Mapping[str, tuple[str, str]], subject
     classes, seen = "|".join(n for n in (*wheelcron.__all__, "FakeScheduler") if n.isalpha()), set()
 
     def link(words: str, heading: str) -> str:
-        if heading.lower() not in targets:
+        if not (target := targets.get(heading) or targets.get(heading[0].upper() + heading[1:])):
             sys.exit(f"{page}: no page has the heading {heading!r}")
-        other, fragment = targets[heading.lower()]
+        other, fragment = target
         return f"[{words}]({'' if other == page else f'{other}.md'}#{fragment})"
 
     def replace(found: re.Match[str]) -> str:
@@ -271,7 +284,7 @@ def texts() -> Iterator[tuple[Path, str]]:
     for page, parts in parts_of.items():
         prose = re.sub(FENCE, "", "\n".join(parts), flags=re.DOTALL)
         for heading in re.findall(r"^#+ (.*)", prose, re.MULTILINE):
-            targets.setdefault(heading.lower(), (page, anchor(heading)))
+            targets.setdefault(heading, (page, anchor(heading)))
     for page, parts in parts_of.items():
         done, subject = [NOTICE], ""
         for part in parts:

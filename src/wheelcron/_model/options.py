@@ -123,7 +123,7 @@ class EntryOptions(TypedDict, total=False):
     passed when you add it counts too. Waiting for a worker is never a misfire.
 
     - `"once"`: the latest runs. The rest are `missed`, in one record with a `count`.
-    - `"all"`: each runs, one at a time and in order.
+    - `"all"`: each runs, one at a time and in order. That is called a catch-up.
     - `"skip"`: the latest runs if it is no older than `grace`. The rest are `missed`.
 
     If you edit an entry's schedule while nothing is firing, this is applied to the old schedule's
