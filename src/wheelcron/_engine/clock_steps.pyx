@@ -58,8 +58,8 @@ cdef class ClockSteps:
 
     cdef list spans_that_ran(self, uint32_t index):
         cdef Entry* entry = entry_at(self.table, index)
-        cdef list spans = [(<int64_t>entry.born * 1000, entry.prev)]
-        entry.born = min(entry.born, second_of(self.back_to))
+        cdef list spans = [(<int64_t>tail_of(entry).born * 1000, entry.prev)]
+        tail_of(entry).born = min(tail_of(entry).born, second_of(self.back_to))
         if entry.prev >= self.back_to:
             for after, until in missed_stretches(self, entry):
                 spans = without(spans, after, until)

@@ -63,7 +63,7 @@ cdef int forget_overtaken(Engine engine, int64_t at) except -1:
 cdef bint has_work_of(Table table, Entry* entry, tuple row) except -1:
     """Whether a NewRow has the entry's tenant, job, options and arguments."""
     return (
-        entry.args[:entry.args_size] == row[NEW_ARGUMENTS]
+        args_of(entry)[:tail_of(entry).args_size] == row[NEW_ARGUMENTS]
         and table.tenants.find(row[NEW_TENANT]) == entry.tenant
         and job_of(table, entry).spec == row[NEW_JOB]
         and policy_of(table, entry).spec == row[NEW_OPTIONS]
@@ -494,10 +494,10 @@ cdef class Engine:
         cdef uint32_t index = self.table.entries.find(id)
         cdef Entry* entry
         if not index:
-            index = self.table.entries.add(id)
+            index = self.table.entries.add(id, sizeof(Tail))
             entry = entry_at(self.table, index)
             entry.flags, entry.next, entry.prev = REMOVED, NEVER, NO_TIME
-            entry.born = second_of(self.runs.now)
+            tail_of(entry).born = second_of(self.runs.now)
         return index
 
     cdef int set_work(

@@ -5,11 +5,6 @@ cdef struct Name:
     uint32_t size
     uint32_t hash
 
-# With the hash here, a search reads no item but the one that it finds.
-cdef struct Bucket:
-    uint32_t index
-    uint32_t hash
-
 # 64 items of a slab. Those groups that have a free item are in a list.
 cdef struct Group:
     uint64_t free
@@ -32,15 +27,17 @@ cdef class Slab:
 
 
 cdef class Names(Slab):
-    cdef Bucket* buckets
+    # A bucket has an index in the bits of `mask`, and above them those of its name's hash. So a
+    # search seldom reads any item but the one that it finds.
+    cdef uint32_t* buckets
     cdef uint32_t mask
 
     cdef uint32_t find(self, bytes name) noexcept
-    cdef uint32_t add(self, bytes name) except 0
+    cdef uint32_t add(self, bytes name, size_t tail=*) except 0
     cdef void drop(self, uint32_t index) noexcept
     cdef bytes name(self, uint32_t index)
     cdef Name* _at(self, uint32_t index) noexcept
-    cdef void _file(self, Bucket filed) noexcept
+    cdef void _file(self, uint32_t index) noexcept
     cdef int _resize(self, size_t count) except -1
 
 

@@ -9,9 +9,11 @@ cimport cython
 
 cdef extern from *:
     int __builtin_ctzll(unsigned long long) nogil
+    void __builtin_prefetch(const void*) nogil
 
 cdef enum:
     CACHE_LINE = 64
+    FILE_AHEAD = 16  # names, whose buckets are fetched while a table is refilled
 
 
 cdef class Slab:
@@ -92,41 +94,43 @@ cdef class Names(Slab):
     cdef uint32_t find(self, bytes name) noexcept:
         cdef uint32_t code = <uint32_t>hash(name), bucket = code & self.mask
         cdef Name* held
-        while self.buckets[bucket].index:
-            if self.buckets[bucket].hash == code:
-                held = self._at(self.buckets[bucket].index)
+        while self.buckets[bucket]:
+            if self.buckets[bucket] ^ code <= self.mask:
+                held = self._at(self.buckets[bucket] & self.mask)
                 if held.size == len(name) and memcmp(held.text, <char*>name, held.size) == 0:
                     break
             bucket = (bucket + 1) & self.mask
-        return self.buckets[bucket].index
+        return self.buckets[bucket] & self.mask
 
-    cdef uint32_t add(self, bytes name) except 0:
-        if self.used * 2 > self.mask:
+    cdef uint32_t add(self, bytes name, size_t tail=0) except 0:
+        """The name's text is followed by `tail` zeroed bytes, which are the caller's."""
+        if self.used > self.mask // 8 * 5:
             self._resize((<size_t>self.mask + 1) * 2)
         cdef uint32_t index = self.take()
         cdef Name* held = self._at(index)
-        held.text = <char*>PyMem_Malloc(len(name))
+        held.text = <char*>PyMem_Malloc(len(name) + tail)
         if held.text == NULL:
             raise MemoryError
         held.size = len(name)
         held.hash = <uint32_t>hash(name)
         memcpy(held.text, <char*>name, held.size)
-        self._file(Bucket(index, held.hash))
+        memset(held.text + held.size, 0, tail)
+        self._file(index)
         return index
 
     cdef void drop(self, uint32_t index) noexcept:
         cdef uint32_t hole = self._at(index).hash & self.mask, bucket, home
-        while self.buckets[hole].index != index:
+        while self.buckets[hole] & self.mask != index:
             hole = (hole + 1) & self.mask
         # Close the hole by moving later items back, so that edits leave no tombstones.
         bucket = (hole + 1) & self.mask
-        while self.buckets[bucket].index:
-            home = self.buckets[bucket].hash
+        while self.buckets[bucket]:
+            home = self._at(self.buckets[bucket] & self.mask).hash
             if ((bucket - home) & self.mask) >= ((bucket - hole) & self.mask):
                 self.buckets[hole] = self.buckets[bucket]
                 hole = bucket
             bucket = (bucket + 1) & self.mask
-        self.buckets[hole].index = 0
+        self.buckets[hole] = 0
         PyMem_Free(self._at(index).text)
         self.give(index)
 
@@ -136,25 +140,24 @@ cdef class Names(Slab):
     cdef Name* _at(self, uint32_t index) noexcept:
         return <Name*>(self.items + index * self.item_size)
 
-    cdef void _file(self, Bucket filed) noexcept:
-        cdef uint32_t bucket = filed.hash & self.mask
-        while self.buckets[bucket].index:
+    cdef void _file(self, uint32_t index) noexcept:
+        cdef uint32_t code = self._at(index).hash, bucket = code & self.mask
+        while self.buckets[bucket]:
             bucket = (bucket + 1) & self.mask
-        self.buckets[bucket] = filed
+        self.buckets[bucket] = code & ~self.mask | index
 
     cdef int _resize(self, size_t count) except -1:
-        cdef Bucket* old = self.buckets
-        cdef size_t bucket, old_count = <size_t>self.mask + 1 if old else 0
-        cdef Bucket* buckets = <Bucket*>PyMem_RawRealloc(NULL, count * sizeof(Bucket))
+        cdef uint32_t index
+        cdef void* buckets = PyMem_RawRealloc(self.buckets, count * sizeof(uint32_t))
         if buckets == NULL:
             raise MemoryError
-        # With calloc, each page would fault twice: when it is first read, and when it is written.
-        memset(buckets, 0, count * sizeof(Bucket))
-        self.buckets, self.mask = buckets, count - 1
-        for bucket in range(old_count):
-            if old[bucket].index:
-                self._file(old[bucket])
-        PyMem_RawFree(old)
+        memset(buckets, 0, count * sizeof(uint32_t))
+        self.buckets, self.mask = <uint32_t*>buckets, count - 1
+        for index in range(1, self.end):
+            if index + FILE_AHEAD < self.end:
+                __builtin_prefetch(&self.buckets[self._at(index + FILE_AHEAD).hash & self.mask])
+            if self._at(index).text != NULL:
+                self._file(index)
         return 0
 
 

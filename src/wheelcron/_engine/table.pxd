@@ -97,13 +97,11 @@ cdef struct Link:
     uint32_t prev
 
 cdef struct Entry:
-    Name id
-    char* args
+    Name id  # its text is followed by a Tail, and that by its arguments
     int64_t next
     int64_t prev
     int64_t anchor  # where intervals count from; for a custom schedule, when to ask for more times
     int64_t since  # when its timing last changed, or it was paused or resumed
-    uint32_t args_size
     uint32_t timetable
     uint32_t job
     uint32_t policy
@@ -113,6 +111,9 @@ cdef struct Entry:
     uint8_t flags
     uint8_t shard
     Link peers  # the entries of its tenant
+
+cdef packed struct Tail:
+    uint32_t args_size
     uint32_t born  # the Unix second when it was made: nothing due before that has run
 
 cdef struct Tenant:
@@ -234,6 +235,12 @@ cdef class Table:
 
 cdef inline Entry* entry_at(Table table, uint32_t index) noexcept:
     return <Entry*>table.entries.items + index
+
+cdef inline Tail* tail_of(Entry* entry) noexcept:
+    return <Tail*>(entry.id.text + entry.id.size)
+
+cdef inline char* args_of(Entry* entry) noexcept:
+    return <char*>(tail_of(entry) + 1)
 
 cdef inline Tenant* tenant_at(Table table, uint32_t index) noexcept:
     return <Tenant*>table.tenants.items + index

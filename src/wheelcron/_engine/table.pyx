@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Realloc
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
@@ -156,11 +156,12 @@ cdef class Table:
 
     cdef int set_args(self, uint32_t index, bytes args) except -1:
         cdef Entry* entry = entry_at(self, index)
-        cdef char* held = <char*>PyMem_Realloc(entry.args, len(args))
+        cdef void* held = PyMem_Realloc(entry.id.text, entry.id.size + sizeof(Tail) + len(args))
         if held == NULL:
             raise MemoryError
-        entry.args, entry.args_size = held, len(args)
-        memcpy(held, <char*>args, len(args))
+        entry.id.text = <char*>held
+        tail_of(entry).args_size = len(args)
+        memcpy(args_of(entry), <char*>args, len(args))
         return 0
 
     cdef int join(self, uint32_t index, bytes tenant) except -1:
@@ -227,7 +228,6 @@ cdef class Table:
         self.timetables.release(entry.timetable)
         self.jobs.release(entry.job)
         self.policies.release(entry.policy)
-        PyMem_Free(entry.args)
         if self.pause_reasons:
             self.pause_reasons.pop(index, None)
         self.last_runs.forget(index)
@@ -246,7 +246,7 @@ cdef class Table:
             with_start(timetable_of(self, entry).packed, entry.anchor),
             (job[JOB_NAME], job[JOB_WRAPPERS]),
             policy_of(self, entry).spec,
-            PyBytes_FromStringAndSize(entry.args, entry.args_size),
+            PyBytes_FromStringAndSize(args_of(entry), tail_of(entry).args_size),
             None if entry.prev == NO_TIME else entry.prev,
             entry.flags & PAUSED != 0,
             self.pause_reasons.get(index, "") if self.pause_reasons else "",
@@ -256,8 +256,3 @@ cdef class Table:
             entry.anchor,
             policy_of(self, entry).calendar and binding_of(timetable_of(self, entry)),
         )
-
-    def __dealloc__(self):
-        cdef uint32_t index
-        for index in range(1, self.entries.end):
-            PyMem_Free(entry_at(self, index).args)

@@ -219,7 +219,7 @@ cdef class Turns:
         fetch_run(table, run.queue.prev)
         run = run_at(table, self.scouted[(self.place + LEAD // 3) % LEAD])
         fetch_names(table, run)
-        prefetch(entry_at(table, run.entry).args)
+        prefetch(args_of(entry_at(table, run.entry)))
 
     cdef inline void _accrue(self, Line* line) noexcept:
         if not line.running:

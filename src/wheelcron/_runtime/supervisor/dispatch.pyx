@@ -14,9 +14,9 @@ from wheelcron._engine.last_runs cimport brief_at
 from wheelcron._engine.ledger cimport OK
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport (
-    ABORTED, ASYNC_LANE, NEVER, THREAD_LANE, STARTED, Entry, Job, Policy, Run, Tenant, entry_at,
-    fetch_entry, fetch_line, fetch_names, fetch_run, is_isolated, job_of, policy_of, prefetch,
-    run_at, tenant_at,
+    ABORTED, ASYNC_LANE, NEVER, THREAD_LANE, STARTED, Entry, Job, Policy, Run, Tenant, args_of,
+    entry_at, fetch_entry, fetch_line, fetch_names, fetch_run, is_isolated, job_of, policy_of,
+    prefetch, run_at, tail_of, tenant_at,
 )
 from wheelcron._model.rows cimport JOB_NAME, JOB_PAYLOAD
 
@@ -177,8 +177,8 @@ cdef class Dispatcher(Board):
             offer = Offer(
                 self.tickets, job.serial, run.at, run.nonce,
                 policy_of(self.engine.table, entry).timeout,
-                flight.slot, entry.args_size, entry.id.size, tenant.name.size, run.attempt, False,
-                is_isolated(self.engine.table, entry),
+                flight.slot, tail_of(entry).args_size, entry.id.size, tenant.name.size,
+                run.attempt, False, is_isolated(self.engine.table, entry),
                 policy_of(self.engine.table, entry).keep_result,
             )
             if offer.timeout < 0:
@@ -195,7 +195,7 @@ cdef class Dispatcher(Board):
             self.batch.write(&offer, sizeof(offer))
             self.batch.write(entry.id.text, entry.id.size)
             self.batch.write(tenant.name.text, tenant.name.size)
-            self.batch.write(entry.args, entry.args_size)
+            self.batch.write(args_of(entry), tail_of(entry).args_size)
         if last is None:
             return None
         self.batches_sent += 1
