@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._model.rows import NEVER, Plain
+from wheelcron._store import agenda
 from wheelcron._store.changes import items_of
 from wheelcron._store.drivers.database import Connection, Database
 from wheelcron._store.history.blocks import check_records
@@ -190,10 +191,12 @@ class SliceFold:
     def write(self, main: Connection) -> bool:
         """False if another has folded some of these rows meanwhile."""
         shards, applied = [*self._marks], self._applied
+        coming = agenda.rows_of((shard, id, due) for shard, id, _, due, _, _, _ in self.kept)
         with main.writing():
             if _marks(main, shards, main.for_update) != self._marks:
                 return False
             main.upsert("progress", with_last_runs(main, self.kept, self._news))
+            main.insert("agenda", coming)
             for shard, ids in self._gone.items():
                 sql = f"DELETE FROM @progress WHERE shard = ? AND id {main.is_listed}"
                 main.execute(sql, shard, main.listed(ids))

@@ -14,6 +14,7 @@ from wheelcron._engine.persistence.news import NO_RUN, pack_run, read_news
 from wheelcron._model.outcomes import BY_CODE, FAILURES, Outcome
 from wheelcron._model.rows import Plain, RunRow
 from wheelcron._store.drivers.database import Connection
+from wheelcron._store.rows import getter
 
 COLUMNS = ("last_run", "last_success", "failures")
 _LISTED = ", ".join(COLUMNS)
@@ -43,6 +44,7 @@ class News(NamedTuple):
 
 
 UNCHANGED = StoredLast()
+_failures_of = getter(News, "failures")
 
 
 def add_news(
@@ -115,11 +117,24 @@ def add_late_runs(main: Connection, news: dict[bytes, Plain]) -> None:
         main.execute(_UPDATE, *new, shard_of(id), id.decode())
 
 
-def stored_in(main: Connection, shard: int, failing: bool = False) -> dict[bytes, StoredLast]:
-    where = "failures <> 0" if failing else "length(last_run) > 1"
-    return _by_id(
-        main.query(f"SELECT id, {_LISTED} FROM @progress WHERE shard = ? AND {where}", shard)
-    )
+def stored_in(main: Connection, shard: int) -> dict[bytes, StoredLast]:
+    sql = f"SELECT id, {_LISTED} FROM @progress WHERE shard = ? AND length(last_run) > 1"
+    return _by_id(main.query(sql, shard))
+
+
+def failures_after(
+    main: Connection, failing: Iterable[bytes], news: dict[bytes, Plain]
+) -> dict[bytes, int]:
+    """The failures in a row that `news` may have changed. `progress` has some for `failing`."""
+    stored = {}
+    if ids := [id.decode(errors="replace") for id in failing if id in news]:
+        sql = f"SELECT id, {_LISTED} FROM @progress WHERE failures <> 0 AND id {main.is_listed}"
+        stored = _by_id(main.query(sql, main.listed(ids)))
+    return {
+        id: latest(stored.get(id, UNCHANGED), plain).failures
+        for id, plain in news.items()
+        if id in stored or _failures_of(plain)
+    }
 
 
 def take_from_history(main: Connection) -> None:

@@ -1,6 +1,7 @@
 """From a shard's stored edits and returns to what an engine must be told."""
 
 import json
+from collections.abc import Container
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -66,10 +67,13 @@ def rewind(changes: dict[int, list[ChangeItem]], rows: dict[bytes, Plain]) -> li
 
 
 def still_to_apply(
-    edits: list[Replay], rows: dict[bytes, Plain], progress: dict[bytes, Plain]
+    edits: list[Replay],
+    rows: dict[bytes, Plain],
+    progress: dict[bytes, Plain],
+    loaded: Container[bytes] = (),
 ) -> list[Replay]:
     """The edits that a load cannot do without. It changes `rows` and `progress` to suit them."""
-    kept, edited = [], set()
+    kept, edited = [], {edit.id for edit in edits if edit.id in loaded}
     for edit in edits:
         id, state = edit.id, progress.get(edit.id)
         if edit.method == "set_timing" and id not in edited:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import NEVER
-from wheelcron._store import last_runs
+from wheelcron._store import agenda, last_runs
 from wheelcron._store.drivers.database import Connection
 from wheelcron._store.history import format_1
 from wheelcron._store.history.parts import HISTORY_TABLES, PARTS_IN_RING
@@ -104,6 +104,12 @@ STEPS = [
             "DROP INDEX @progress_ended",
             "CREATE INDEX #progress_ended ON @progress (shard, length(runs), ended)"
             " WHERE ended <> 0",
+            # A replica loads these entries first: see replica/portions.py and agenda.py.
+            "CREATE INDEX #progress_with_runs ON @progress (shard)"
+            " WHERE length(runs) > 0 AND ended = 0",
+            """CREATE TABLE @agenda (
+                due BIGINT NOT NULL, shard SMALLINT NOT NULL, ids TEXT NOT NULL)""",
+            "CREATE INDEX #agenda_by_due ON @agenda (due, shard)",
             # See _model/marks.py. `paused_until` repeats the end of a timed pause, or is 0.
             "ALTER TABLE @entries ADD COLUMN marks TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE @entries ADD COLUMN paused_until BIGINT NOT NULL DEFAULT 0",
@@ -187,6 +193,7 @@ STEPS = [
             "ALTER TABLE @changes ADD PRIMARY KEY (seq)",
             "ALTER TABLE @journal ADD PRIMARY KEY (seq)",
             "ALTER TABLE @returns ADD PRIMARY KEY (seq)",
+            "ALTER TABLE @agenda REPLICA IDENTITY FULL",
             "ALTER TABLE @format REPLICA IDENTITY FULL",
             "ALTER TABLE @settings REPLICA IDENTITY FULL",
             # History is packed already, and its tables never have a dead row.
@@ -214,6 +221,7 @@ STEPS = [
 COLUMNS = {
     "entries": "id:text shard:int2 tenant:text args:text schedule:bytea anchored:int2 one_shot:int2"
     " job:text options:text job_group:text paused:int2 since:int8 anchor:int8 due:int8",
+    "agenda": "due:int8 shard:int2 ids:text",
     "changes": "shard:int2 items:text",
     "progress": "shard:int2 id:text since:int8 due:int8 prev:int8 ended:int8 runs:bytea"
     " last_run:bytea last_success:int8 failures:int4",
@@ -305,6 +313,8 @@ def migrate(
     if version == 1 and "main" in parts:
         _describe_schedules(connection)
         last_runs.take_from_history(connection)
+        for shard in range(SHARDS):
+            connection.insert("agenda", agenda.rows_from_tables(connection, shard))
         format_1.convert_runs(connection)
     if version <= 1 and "main" in parts:
         connection.execute("DROP TABLE @runs")

@@ -4,12 +4,15 @@ from typing import Self, final
 from wheelcron._engine.engine import Engine
 from wheelcron._model.rows import Plain
 
+LONGEST_HAND_OVER: int
+
 @final
 class Loading:
     def __new__(
         cls, engine: Engine, work_of: Callable[[bytes, bytes], tuple[Plain, Plain, str]]
     ) -> Self: ...
     def inherit(self, shard: int, fired_until: int) -> None: ...
+    def finish(self, shard: int) -> None: ...
     def load(
         self,
         shard: int,

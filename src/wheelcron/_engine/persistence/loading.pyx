@@ -34,8 +34,14 @@ from wheelcron._model.marks import NO_MARKS, read_marks
 from wheelcron._schedule import pack
 
 # A hand-over that takes longer than this many ms counts as downtime.
-cdef enum:
+cpdef enum:
     LONGEST_HAND_OVER = 60_000
+
+
+cdef int check_shard(int shard) except -1:
+    if not 0 <= shard < SHARDS:
+        raise ValueError(f"there is no shard {shard}")
+    return 0
 
 
 cdef bytes no_times():
@@ -72,20 +78,26 @@ cdef class Loading:
     cdef Timers timers
     cdef Saving saving
     cdef object work_of
-    cdef int64_t fired_until[<int>SHARDS]
+    cdef int64_t held_up_from[<int>SHARDS]  # while it loads: what is due since is late, not missed
 
     def __cinit__(self, Engine engine not None, work_of):
         self.engine, self.table, self.work_of = engine, engine.table, work_of
         self.runs, self.timers, self.saving = engine.runs, engine.timers, engine.use_store().saving
+        for shard in range(<int>SHARDS):
+            self.held_up_from[shard] = NEVER
 
     def inherit(self, int shard, int64_t fired_until):
-        """The shard's last owner fired until then, and let go: what is due since is only late.
+        """A shard is about to load. Its last owner fired it until then, and let go; or else 0."""
+        check_shard(shard)
+        if fired_until >= self.runs.now - LONGEST_HAND_OVER:
+            self.held_up_from[shard] = fired_until - STALL
+        else:
+            self.held_up_from[shard] = self.runs.now if self.runs.firing else NEVER
 
-        Call it before the shard loads, and with 0 once it has.
-        """
-        if not 0 <= shard < SHARDS:
-            raise ValueError(f"there is no shard {shard}")
-        self.fired_until[shard] = fired_until
+    def finish(self, int shard):
+        """The last of a shard has loaded."""
+        check_shard(shard)
+        self.held_up_from[shard] = NEVER
 
     def load(self, int shard, list rows, list progress, living=None):
         """Takes in entries of a shard. Returns (id, cause) for each that cannot be read.
@@ -94,8 +106,7 @@ cdef class Loading:
         """
         cdef list faults = []
         cdef tuple row
-        if not 0 <= shard < SHARDS:
-            raise ValueError(f"there is no shard {shard}")
+        check_shard(shard)
         self.saving.finish_drop(shard)
         for row, saved in zip(rows, progress):
             id = row[STORED_ID]
@@ -297,13 +308,12 @@ cdef class Loading:
 
     cdef int _resume_at(self, uint32_t index, int64_t due) except -1:
         cdef Entry* entry = entry_at(self.table, index)
-        cdef int64_t fired_until = self.fired_until[entry.shard]
         cdef int64_t stored_due = due
         if policy_of(self.table, entry).calendar is not None and not entry.flags & PAUSED:
             if (due := due_by_calendar(self.table, index, due)) != stored_due:
                 self.runs.touch(index)
         entry.flags &= ~(BEHIND | HELD_UP)
-        if self.runs.now - LONGEST_HAND_OVER <= fired_until and fired_until - STALL <= due:
+        if due >= max(self.held_up_from[entry.shard], self.runs.now - LONGEST_HAND_OVER - STALL):
             entry.flags |= HELD_UP
         elif due < self.runs.now - STALL:
             entry.flags |= BEHIND

@@ -18,7 +18,7 @@ from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import CANCELLED
 from wheelcron._engine.pace import Pace
 from wheelcron._engine.persistence.journal import SHARDS
-from wheelcron._engine.persistence.loading import Loading
+from wheelcron._engine.persistence.loading import LONGEST_HAND_OVER, Loading
 from wheelcron._engine.persistence.orphans import (
     recover_from,
     take_late_return,
@@ -39,8 +39,8 @@ from wheelcron._store.replica.liveness import name_this_process
 from wheelcron._store.replica.messages import (
     POSTING,
     PROFILE,
-    LastLoad,
     Messenger,
+    PortionEnd,
     ToStoreProcess,
     ToSupervisor,
 )
@@ -263,7 +263,10 @@ class Replica(Coordinator, ToSupervisor):
             requests.clear()
 
     def _last_fired(self, shards: Iterable[int]) -> dict[int, int]:
-        return {shard: self._loading.get(shard, self._fired_until) for shard in shards}
+        """What a recent hand-over has held up may not have loaded yet."""
+        recent = self._engine.now - LONGEST_HAND_OVER
+        inherited = {shard: until for shard, until in self._loading.items() if until >= recent}
+        return {shard: inherited.get(shard, self._fired_until) for shard in shards}
 
     def _forget_all(self) -> None:
         """Nothing more is written under this lease."""
@@ -330,9 +333,9 @@ class Replica(Coordinator, ToSupervisor):
         for id, cause in self._intake.load(shard, rows, progress, living):
             self._note_unreadable(id, cause)
 
-    def on_loaded(self, shard: int, epoch: int, last: Plain) -> None:
+    def on_loaded(self, shard: int, epoch: int, end: Plain) -> None:
         if self._epochs.get(shard) == epoch:
-            rest, living = LastLoad._make(last), self._living_at_take[shard]
+            rest, living = PortionEnd._make(end), self._living_at_take[shard]
             # A replica that is gone may have said how its runs ended, and that comes first.
             self._load(shard, rest.rows, rest.progress, None if rest.returns else living)
             if rest.returns:
@@ -340,8 +343,9 @@ class Replica(Coordinator, ToSupervisor):
             for id, failures in rest.failures:
                 self._engine.set_failures(id, failures)
             self.on_edit(shard, epoch, rest.changes, rest.applied)
-            self._intake.inherit(shard, 0)
-            del self._loading[shard]
+            if rest.is_last:
+                self._intake.finish(shard)
+                del self._loading[shard]
 
     def on_edit(self, shard: int, epoch: int, changes: list[Plain], applied: list[Any]) -> None:
         """The changes' effects, and the note that they were applied, go in the same batch."""

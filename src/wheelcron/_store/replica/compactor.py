@@ -3,7 +3,7 @@
 from statistics import median
 
 from wheelcron._store import journal
-from wheelcron._store.drivers.database import Database
+from wheelcron._store.drivers.database import Connection, Database
 from wheelcron._store.history.expiry import expire
 from wheelcron._store.history.joining import Joiner
 from wheelcron._store.history.parts import Ring
@@ -18,6 +18,7 @@ from wheelcron._store.usage import settle_usage
 _FOLD_SECONDS = 1.0
 _PRUNE_SECONDS = 5.0
 _SETTLE_SECONDS = 30.0  # the longest that progress is carried, or usage left unsettled
+_USUAL_LAG = 250  # ms, within which an entry that is due has fired
 _JOIN_SECONDS = 0.5  # after each fold
 # A pass over the journal that has taken this long, and so many slices, is being outrun.
 _BEHIND_SECONDS, _BEHIND_SLICES = 2.0, 3
@@ -34,7 +35,7 @@ class Compactor:
         self._supervisor = supervisor
         self._leases = leases
         self._loader = loader
-        self._now, self._sleep = world.steady, world.sleep
+        self._now, self._sleep, self._wall = world.steady, world.sleep, world.wall
         self._cutoff = pruning.Cutoff(world.steady)
         self._success_cutoff = pruning.Cutoff(world.steady, pruning.SUCCESS_RETENTION)
         self._joiner = Joiner(supervisor.on_note)
@@ -43,12 +44,16 @@ class Compactor:
         self._pace = 0
 
     def step(self, database: Database) -> None:
-        stored, loaded = self._leases.stored, self._loader.loaded
-        shards = list(loaded)
+        stored, opened = self._leases.stored, self._loader.opened
+        shards = list(opened)
         began, more = self._now(), False
-        if shards and len(shards) >= len(self._loader.wanted):  # loading comes first
+        if shards and len(shards) >= len(self._loader.wanted):  # opening comes first
+            now = int(self._wall() * 1000)
+            self._loader.agenda.write(database.main)  # before the fold deletes these changes
             self._fold(database, [*shards, ORPHAN_SHARD] if 0 in shards else shards)
-            self._loader.folded = stored, loaded
+            self._loader.folded = stored, opened
+            if self._leases.is_active:
+                self._keep_agenda(database.main, shards, now)
             if self._now() >= self._prune_at:
                 more = self._prune(database, shards)
             if 0 in shards:
@@ -69,6 +74,11 @@ class Compactor:
         if self._now() - began < _FOLD_SECONDS:
             faster = int(self._pace * _PACE_GROWTH)
             self._set_pace(faster if faster <= _FASTEST_PACE else 0)
+
+    def _keep_agenda(self, main: Connection, shards: list[int], now: int) -> None:
+        loader = self._loader
+        loader.agenda.trim(main, loader.within_reach(dict.fromkeys(shards, now - _USUAL_LAG)))
+        loader.agenda.renew(main, {*filter(loader.is_whole, shards)}, now)
 
     def _is_to_settle(self, shard: int, now: float) -> bool:
         """Shards take turns, so that each fold writes about as many rows."""

@@ -75,8 +75,12 @@ class LeaseThread(ToStoreProcess):
         if self._leaving is not None:
             if not self._evicted:
                 self._lease.leave(database.live, self._leaving)
+            fired_until = self._loader.within_reach(self._leaving)
             self._loader.wanted = {}
-            self._fold_the_rest(database)
+            with suppress(StoreError):
+                self._loader.agenda.write(database.main)
+                self._fold_the_rest(database)
+                self._loader.agenda.trim(database.main, fired_until)
             self.left.set()
             self._supervisor.on_left()
 
@@ -90,7 +94,7 @@ class LeaseThread(ToStoreProcess):
         self._beat: tuple[bool, str, list[Plain]] | None = None
         self._roll_call = 0  # the last that the supervisor was told of
         self._answer: tuple[int, Plain] | None = None
-        self._evicted = self._shedding = self._joined = self._failed = self._active = False
+        self._evicted = self._shedding = self._joined = self._failed = self.is_active = False
         self._look_at = self._renewed_at = 0.0
 
     def on_beat(self, active: bool, status: str, aborts: list[Plain]) -> None:
@@ -124,13 +128,12 @@ class LeaseThread(ToStoreProcess):
     def _fold_the_rest(self, database: Database) -> None:
         """So that SQLite's first file alone is a whole backup, once the last replica has left."""
         until = self._world.steady() + _LAST_FOLD_SECONDS
-        with suppress(StoreError):
-            if any(p.state in LEASED and p.age <= p.terms.lease for p in read_peers(database.live)):
-                return
-            for _ in journal.fold(database, journal.EVERY_SHARD, self._supervisor.on_note):
-                if self._world.steady() >= until:
-                    break
-            database.seal()
+        if any(p.state in LEASED and p.age <= p.terms.lease for p in read_peers(database.live)):
+            return
+        for _ in journal.fold(database, journal.EVERY_SHARD, self._supervisor.on_note):
+            if self._world.steady() >= until:
+                break
+        database.seal()
 
     def _give_up_shards(self) -> None:
         self._hold({})
@@ -170,9 +173,9 @@ class LeaseThread(ToStoreProcess):
             self._check_clock(db)
             active &= not self._clock_is_wrong
             self._lease.renew(db, active, status, aborts)
-            if self._active != active:
+            if self.is_active != active:
                 self._look_at = 0
-            self._joined, self._active, self._beat, self._renewed_at = True, active, None, began
+            self._joined, self.is_active, self._beat, self._renewed_at = True, active, None, began
             self._supervisor.on_lease(began + self._terms.firing, began + self._terms.running)
         if not self._joined:
             return
@@ -181,8 +184,8 @@ class LeaseThread(ToStoreProcess):
         if self._world.steady() >= self._look_at and self._leaving is None:
             self._look_at = self._world.steady() + min(_LOOK_SECONDS, self._terms.beat)
             # Taken before the view, which then knows each replica that these shards' runs name.
-            loaded = self._loader.loaded
-            self._balance(db, self._lease.look(db, self._watch), loaded)
+            opened = self._loader.opened
+            self._balance(db, self._lease.look(db, self._watch), opened)
             if (number := roll_call.last_asked(db)) != self._roll_call:
                 self._roll_call = number
                 self._supervisor.on_roll_call(number, *roll_call.subjects(db))
@@ -223,12 +226,12 @@ class LeaseThread(ToStoreProcess):
         # Under steady load, fewer and larger commits leave the processor to the jobs.
         self._world.sleep(min(self._world.steady() - began, _LONGEST_REST))
 
-    def _balance(self, db: Connection, view: View, loaded: dict[int, int]) -> None:
+    def _balance(self, db: Connection, view: View, opened: dict[int, int]) -> None:
         if taken := {s: next(self._epochs) for s in view.mine if s not in self._held}:
             shards = [(shard, epoch, view.mine[shard]) for shard, epoch in taken.items()]
             self._supervisor.on_take(shards, self._lease.id, view.living)
             self._hold(self._held | taken)
-        self._share_returns(view, loaded)
+        self._share_returns(view, opened)
         if view.aborts:
             self._supervisor.on_aborts(view.aborts)
         spare = len(self._held) - view.share
@@ -240,12 +243,12 @@ class LeaseThread(ToStoreProcess):
         elif spare > 0 and (view.others_active or self._clock_is_wrong) and not self._shedding:
             self._shedding = True
             # Those that are not loaded yet cost least to give up.
-            cheapest = sorted(self._held, key=self._loader.loaded.__contains__)
+            cheapest = sorted(self._held, key=self._loader.is_whole)
             self._supervisor.on_release(cheapest[: min(spare, _SHED_AT_ONCE)])
 
-    def _share_returns(self, view: View, loaded: dict[int, int]) -> None:
+    def _share_returns(self, view: View, opened: dict[int, int]) -> None:
         """The supervisor gets a return until its receipt is stored. A repeat changes nothing."""
-        ready = {shard: epoch for shard, epoch in self._held.items() if loaded.get(shard) == epoch}
+        ready = {shard: epoch for shard, epoch in self._held.items() if opened.get(shard) == epoch}
         returns = [(seq, shard, run) for seq, shard, run in view.returns if shard in ready]
         if ready:
             self._supervisor.on_peers(view.living, ready, returns)

@@ -17,6 +17,7 @@ _SIZES = {
     "journal": 16 * _MB,
     "progress": 16 * _MB,
     "changes": 4 * _MB,
+    "agenda": 8 * _MB,
     "tenant_usage": 8 * _MB,
     "unsettled_usage": 16 * _MB,
     "history_parts": _MB // 2,
