@@ -14,7 +14,7 @@ from wheelcron import JobError
 from wheelcron._jobs.arguments import pack_arguments, store_arguments, unpack_arguments
 from wheelcron._jobs.json_arguments import dump_arguments
 from wheelcron._jobs.json_ids import json_of
-from wheelcron._jobs.quick_arguments import scalars_of
+from wheelcron._jobs.quick_arguments import scalars_of, stored_json_of
 
 SCALARS = st.one_of(
     st.none(),
@@ -41,8 +41,14 @@ def test_arguments_come_back_as_they_were_given(pack, args, kwargs):
 @example((2**63, -(2**64), 10**40))
 @example(("".join(map(chr, range(127))), "$uuid"))
 @example(("\x7f",))
+@example((-(2**63), "", "a b", 0))
+@example(('"',))
+@example(("\\",))
+@example(("a" * 242,))
+@example(("a" * 243, 1))
 def test_a_store_holds_the_same_text_whichever_way_wrote_it(args):
     assert json_of(args, None) in (None, dump_arguments(args, {}))
+    assert stored_json_of(args, None) == json_of(args, None)
     assert unpack_arguments(dump_arguments(args, {})) == (args, {})
 
 

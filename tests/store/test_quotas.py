@@ -264,7 +264,7 @@ def test_with_no_quota_a_tenant_costs_an_add_no_statement(store, monkeypatch):
     for method in ("query", "execute"):
         real = getattr(kind, method)
         monkeypatch.setattr(kind, method, lambda *all, real=real: sent.append(all) or real(*all))
-    add(client, "a", tenant=None)
+    add(client, "a", tenant=None, max_runs=9)  # a count takes the way that has a transaction
     without = len(sent)
-    add(client, "b")
+    add(client, "b", max_runs=9)
     assert len(sent) == 2 * without > 0

@@ -8,10 +8,11 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TypeVar
 
-from wheelcron._store.caller.connection_limit import EDITS_AT_ONCE, READS_AT_ONCE
+from wheelcron._store.caller.connection_limit import READS_AT_ONCE
 from wheelcron._store.drivers.joined.bridge import Bridge, CallCancelled, current_bridge
 
 T = TypeVar("T")
+_EDITING_THREADS = 32  # more than there are connections, since adds that wait share a commit
 
 
 class CallThreads:
@@ -46,7 +47,7 @@ class CallThreads:
         key = os.getpid(), edits  # a fork leaves the threads behind
         if pool := self._pools.get(key):
             return pool
-        size = 1 if self._joined else EDITS_AT_ONCE if edits else READS_AT_ONCE
+        size = 1 if self._joined else _EDITING_THREADS if edits else READS_AT_ONCE
         return self._pools.setdefault(key, ThreadPoolExecutor(size, "wheelcron calls"))
 
 

@@ -12,7 +12,7 @@ from wheelcron._api.calendars import CalendarService
 from wheelcron._api.custom_schedules import CustomSchedules
 from wheelcron._engine.commands import SLICE
 from wheelcron._jobs.arguments import pack_arguments, store_arguments
-from wheelcron._jobs.quick_arguments import marshal_of
+from wheelcron._jobs.quick_arguments import marshal_of, stored_json_of
 from wheelcron._model.changes import Id
 from wheelcron._model.errors import OptionError, ScheduleError, WheelcronError
 from wheelcron._model.names import encoded_name
@@ -65,9 +65,7 @@ class RowMaker:
         self._coordinated = stored or settings["redis"] is not None
         self._pack_quickly, self._pack_arguments = marshal_of, pack_arguments
         if stored:
-            from wheelcron._jobs.json_ids import json_of
-
-            self._pack_quickly, self._pack_arguments = json_of, store_arguments
+            self._pack_quickly, self._pack_arguments = stored_json_of, store_arguments
 
     def make(
         self,

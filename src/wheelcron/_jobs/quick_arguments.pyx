@@ -3,7 +3,11 @@
 Each function gives None for what it does not take.
 """
 
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.string cimport memcpy
+
 cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text)
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow) except? -1
 
 cdef extern from "marshal.h":
@@ -17,9 +21,11 @@ cdef enum:
     # Version 4 keeps a table of what it has written, so that a list held twice stays one list.
     MARSHAL_FLAT = 2
     MARSHAL_NESTED = 4
+    SHORT_JSON = 256
 
 LARGEST = MOST_BYTES
-cdef object ids_of = None  # its module is slow to import, and only stored arguments need it
+# Their module is slow to import, and only stored arguments need it.
+cdef object ids_of = None, json_of = None
 
 
 cdef inline bint is_scalar(value) noexcept:
@@ -124,6 +130,49 @@ def marshal_of(args, kwargs):
     if room_after(both, MOST_VALUES) < 0 or not weigh(both, &scale, 0, None):
         return None
     return within_limit(PyMarshal_WriteObjectToString(both, MARSHAL_NESTED))
+
+
+def stored_json_of(args, kwargs):
+    """As `json_ids.json_of`, which it leaves all to but a few numbers and plain words."""
+    global json_of
+    if kwargs is None and type(args) is tuple and (text := short_json_of(args)) is not None:
+        return text
+    if json_of is None:
+        from wheelcron._jobs.json_ids import json_of
+    return json_of(args, kwargs)
+
+
+cdef bytes short_json_of(tuple args):
+    cdef char[SHORT_JSON] text
+    cdef const char* part
+    cdef Py_ssize_t size, place, end = 9
+    cdef int overflow = 0
+    cdef bint is_word
+    memcpy(text, b'{"args":[', end)
+    for value in args:
+        is_word = type(value) is str
+        if type(value) is int:
+            PyLong_AsLongLongAndOverflow(value, &overflow)
+        elif not (is_word and PyUnicode_IS_ASCII(value)):
+            return None
+        if overflow:
+            return None
+        written = value if is_word else repr(value)
+        part = PyUnicode_AsUTF8AndSize(written, &size)
+        if end + size + 5 > SHORT_JSON:
+            return None
+        for place in range(size):
+            if not c" " <= part[place] <= c"~" or part[place] in b'"\\':
+                return None
+        text[end] = c'"'
+        memcpy(text + end + is_word, part, size)
+        end += is_word + size
+        text[end] = c'"'
+        text[end + is_word] = c","
+        end += is_word + 1
+    end -= len(args) > 0  # the last comma
+    memcpy(text + end, b"]}", 2)
+    return text[:end + 2]
 
 
 def scalars_of(bytes packed not None):

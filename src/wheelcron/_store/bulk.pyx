@@ -1,12 +1,19 @@
-"""The two loops that take much of a large `add_many`'s time if they are in Python."""
+"""The loops that take much of a large `add_many`'s time if they are in Python."""
 
-from libc.stdint cimport INT64_MAX, int64_t
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
 from wheelcron._engine.persistence.journal cimport shard_of_name
+from wheelcron._engine.slab cimport Buffer
+from wheelcron._model.rows cimport NEW_OPTIONS
 from wheelcron._schedule.timetable cimport Timetable
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void* container)
+
+cdef enum:
+    ID_COLUMN = 0  # of what `new_values` gives
+    SHARD_COLUMN = 1
 
 
 def new_values(list rows not None, timetable_of, columns_of, check_past):
@@ -38,6 +45,70 @@ def new_values(list rows not None, timetable_of, columns_of, check_past):
         PyObject_GC_UnTrack(<void*>values)  # it holds only plain values
         found.append(values)
     return found
+
+
+def kinds_of_options(list rows not None):
+    """The options of these NewRows, by `id`. Most rows share one tuple."""
+    cdef dict kinds = {}
+    cdef tuple row
+    last = None
+    for row in rows:
+        if row[NEW_OPTIONS] is not last:
+            last = row[NEW_OPTIONS]
+            kinds[id(last)] = last
+    return kinds
+
+
+def ids_by_shard(list entries not None):
+    """Takes what `new_values` gave."""
+    cdef dict found = {}
+    cdef tuple entry
+    cdef list ids
+    for entry in entries:
+        if (ids := found.get(entry[SHARD_COLUMN])) is None:
+            ids = found[entry[SHARD_COLUMN]] = []
+        ids.append(entry[ID_COLUMN])
+    return found
+
+
+def copy_data(rows, bytes widths not None):
+    """Rows as PostgreSQL's binary COPY has them, without its header and trailer.
+
+    `widths` has the size of each column that is an integer, and 0 for text and bytes.
+    """
+    cdef Buffer data = Buffer()
+    cdef Py_ssize_t column, size, count = len(widths)
+    cdef const char* text
+    cdef tuple row
+    for given in rows:
+        row = tuple(given)
+        if len(row) != count:
+            raise ValueError("the rows differ in length")
+        write_integer(data, count, 2)
+        for column in range(count):
+            value = row[column]
+            if size := (<char*>widths)[column]:
+                write_integer(data, size, 4)
+                write_integer(data, value, size)
+                continue
+            if type(value) is str:
+                text = PyUnicode_AsUTF8AndSize(value, &size)
+            else:
+                text, size = <bytes?>value, len(value)
+            write_integer(data, size, 4)
+            data.write(text, size)
+    return data.flush()
+
+
+cdef inline int write_integer(Buffer data, int64_t value, int size) except -1:
+    """With the most significant byte first."""
+    cdef uint8_t digits[8]
+    cdef int place
+    if value >> (8 * size - 1) not in (0, -1):
+        raise OverflowError(f"{value} does not fit in {size} bytes")
+    for place in range(8):
+        digits[place] = <uint8_t>(value >> (56 - 8 * place))
+    return data.write(digits + 8 - size, size)
 
 
 def parameters_of(list rows not None, Py_ssize_t size):

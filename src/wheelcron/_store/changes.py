@@ -10,17 +10,15 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._model.rows import Plain, StoredRow
+from wheelcron._store.bulk import ids_by_shard
 from wheelcron._store.drivers.database import Database, in_chunks
-from wheelcron._store.schema import columns_of
 
 _ITEMS_PER_ROW = 1000
 _MOST_BYTES = 12_000_000  # roughly, of items held in memory
-_id_and_shard = itemgetter(*map(list(columns_of("entries")).index, ("id", "shard")))
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -48,8 +46,8 @@ class Changes:
 
     def add_new(self, entries: list[Plain]) -> None:
         """Takes the rows that were inserted into `entries`."""
-        for id, shard in map(_id_and_shard, entries):
-            self._items[shard].append(id)
+        for shard, ids in ids_by_shard(entries).items():
+            self._items[shard] += ids
         self._grow(100 * len(entries))
 
     def write(self) -> None:

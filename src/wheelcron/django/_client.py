@@ -13,7 +13,9 @@ from wheelcron._api.client import Client
 from wheelcron._model.changes import Id
 from wheelcron._model.options import Duration
 from wheelcron._model.records import Run
+from wheelcron._model.rows import Plain
 from wheelcron._store.caller.connections import ConnectionPool, connections_to
+from wheelcron._store.caller.group_commit import PendingAdd
 from wheelcron._store.drivers.address import Address, address_of
 from wheelcron._store.drivers.database import Database
 from wheelcron.django._setting import app_settings, namespace, scheduler_settings
@@ -76,6 +78,17 @@ class ProjectConnections(ConnectionPool):
                 return _use_attached(connection, self._pool_of(store), work)
         with self._own_connections(store) as pool:
             return pool.use(work, edits=edits)
+
+    def add(self, row: Plain) -> PendingAdd:
+        _refuse_event_loop()
+        store = project_store()
+        if not (connection := _open_transaction(store)):
+            with self._own_connections(store) as pool:
+                return pool.add(row)
+        if connection.vendor != "postgresql":
+            return PendingAdd(row)
+        connection.wheelcron_edited_in = connection.atomic_blocks[:1]
+        return connections_to(connection, self._namespace).add(row)
 
     @contextmanager
     def committing(self) -> Iterator[ConnectionPool]:

@@ -85,10 +85,11 @@ def test_all_goes_on_after_a_restart(site, caplog):
 def test_a_commit_in_doubt_says_so(site):
     relay = site.enter(Relay(site.server))
     client = site.client(relay.url)
+    client.add("@hourly", JOB, id="a")
     relay.lose_reply_to = b"COMMIT\0"
     with pytest.raises(StoreError, match="may or may not have been committed"):
         client.add("@daily", JOB, id="a")
-    assert client.entry("a")
+    assert client.entry("a").version == 2
 
 
 def test_a_replica_that_stalls_in_a_copy_loses_its_locks(site):

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, Protocol, TypeVar, cast
 
 from wheelcron._engine.measures import summed
+from wheelcron._model.errors import StoreError, WheelcronError
 from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
@@ -20,8 +21,10 @@ from wheelcron._store.caller import (
     tenants,
     workloads,
 )
+from wheelcron._store.caller.adding import is_simple
 from wheelcron._store.caller.connections import Borrowed, ConnectionPool
-from wheelcron._store.caller.editing import Editor
+from wheelcron._store.caller.editing import CHUNK, Editor
+from wheelcron._store.caller.group_commit import PendingAdd
 from wheelcron._store.drivers.database import Database
 
 T = TypeVar("T")
@@ -127,14 +130,35 @@ class StoreBackend:
         self.connections.use(change)
 
     def put(self, row: Plain, /) -> None:
-        self.edit(lambda editor: editor.put((row,)))
+        self._add(row, "replace")
 
     def put_lots(self, lots: Iterable[list[Plain]], if_exists: str = "replace") -> None:
-        if rows := [*chain.from_iterable(lots)]:
+        rows = [*chain.from_iterable(lots)]
+        if len(rows) == 1:
+            self._add(rows[0], if_exists)
+        elif rows:
             self.edit(lambda editor: editor.put(rows, if_exists))
+        while rows:  # to free them all at once would hold up every other thread
+            del rows[-CHUNK:]
 
     def replicas(self) -> list[dict[str, Any]]:
         return self.connections.use(surveys.replicas)
+
+    def _add(self, row: Plain, if_exists: str) -> None:
+        tried = self.connections.add(row) if is_simple(row) else PendingAdd(row)
+        try:
+            if tried.error:
+                raise tried.error
+            if not tried.is_added:
+                self.edit(lambda editor: editor.put([row], if_exists))
+        except WheelcronError as error:
+            if not tried.in_doubt:
+                raise
+            # Even a conflict may be with this very entry.
+            raise StoreError(
+                f"the store's answer to an add was lost, and then: {error}; "
+                "the change may or may not have been committed"
+            ) from error
 
     def _stats(self) -> dict[str, Any]:
         """`entries` is the whole store's. The rest are this replica's, or every live one's."""

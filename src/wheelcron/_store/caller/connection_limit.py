@@ -4,8 +4,7 @@ Edits and reads wait in separate lines, so that edits which wait for a lock hold
 A replica's own connections are in its store process, and wait in neither.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from threading import Lock, RLock, Thread
 from time import monotonic
@@ -34,19 +33,17 @@ class Line:
         """How many are inside."""
         return self._size - self._free.qsize()
 
-    @contextmanager
-    def turn(self, deadline: float) -> Iterator[None]:
-        if not self._enter(deadline):
+    def enter(self, deadline: float) -> None:
+        if not self._await_room(deadline):
             raise StoreError(
                 f"the store is busy: this call waited {WAIT_SECONDS:g} s behind other "
                 f"{self._what} of this process, and did nothing"
             )
-        try:
-            yield
-        finally:
-            self._free.put(None)
 
-    def _enter(self, deadline: float) -> bool:
+    def leave(self) -> None:
+        self._free.put(None)
+
+    def _await_room(self, deadline: float) -> bool:
         if not self._head.acquire(timeout=max(deadline - monotonic(), 0)):
             return False
         try:

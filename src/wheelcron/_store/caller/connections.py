@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakValueDictionary, finalize
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.rows import Plain
 from wheelcron._store.caller import connection_limit
+from wheelcron._store.caller.adding import add_new
 from wheelcron._store.caller.connection_limit import ConnectionLimit
+from wheelcron._store.caller.group_commit import GroupCommit, PendingAdd
 from wheelcron._store.drivers.address import Address, address_of
 from wheelcron._store.drivers.database import Database, RetryableError, ServerFullError
 from wheelcron._store.drivers.joined.lenders import Lender, lender_of
@@ -31,18 +34,18 @@ class ConnectionPool:
         self.address = address
         self._limit = _fork_gate.limit_of(address.url)
         self._owner = object()  # not `self`, which its idle connections would keep alive
+        self._adds: dict[int, GroupCommit] = {}  # by process: a fork leaves its threads behind
         finalize(self, self._limit.close, self._owner)
 
     def use(self, work: Callable[[Database], T], *, edits: bool = False) -> T:
         """`work` may be called again, if it failed without effect."""
-        deadline = monotonic() + connection_limit.WAIT_SECONDS
-        with (self._limit.edits if edits else self._limit.reads).turn(deadline), _fork_gate:
-            for _ in range(_TRIES - 1):
-                try:
-                    return self._attempt(work, deadline)
-                except RetryableError:
-                    self.close()  # what ended one idle connection has ended the others
-            return self._attempt(work, deadline)
+        return self._use_by(work, monotonic() + connection_limit.WAIT_SECONDS, edits)
+
+    def add(self, row: Plain) -> PendingAdd:
+        """Tries the short way of adding.py for a simple NewRow."""
+        pid = os.getpid()
+        adds = self._adds.get(pid) or self._adds.setdefault(pid, GroupCommit())
+        return adds.add(row, self._use_by)
 
     def take(self) -> Database:
         """A connection for long work, outside the limit. The caller closes it."""
@@ -55,6 +58,20 @@ class ConnectionPool:
 
     def close(self) -> None:
         self._limit.close(self._owner)
+
+    def _use_by(self, work: Callable[[Database], T], deadline: float, edits: bool = True) -> T:
+        line = self._limit.edits if edits else self._limit.reads
+        line.enter(deadline)
+        try:
+            with _fork_gate:
+                for _ in range(_TRIES - 1):
+                    try:
+                        return self._attempt(work, deadline)
+                    except RetryableError:
+                        self.close()  # what ended one idle connection has ended the others
+                return self._attempt(work, deadline)
+        finally:
+            line.leave()
 
     def _attempt(self, work: Callable[[Database], T], deadline: float) -> T:
         database = self._connect(deadline)
@@ -94,6 +111,13 @@ class Borrowed:
                 if not edits:
                     return work(database)
             return work(database)  # an edit makes its own savepoint
+
+    def add(self, row: Plain) -> PendingAdd:
+        """Tries the short way of adding.py for a simple NewRow."""
+        pending = PendingAdd(row)
+        with self._borrowing() as database:
+            [pending.is_added] = add_new(database, [row])
+        return pending
 
     def take(self) -> Database:
         return self.use(lambda database: database)

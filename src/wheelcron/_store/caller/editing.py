@@ -1,6 +1,6 @@
 """Edits, each inside a transaction of the caller's. Rows are locked in the order of their ids."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from wheelcron._engine.owners import refuse_existing, refuse_take_over
@@ -8,15 +8,16 @@ from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._model.errors import ScheduleError, StoreError
 from wheelcron._model.marks import Marks, text_of
 from wheelcron._model.names import encoded_name
-from wheelcron._model.options import options_of
+from wheelcron._model.options import Options, options_of
 from wheelcron._model.quoting import shortened
 from wheelcron._model.rows import NEVER, NO_TIME, JobSpec, NewRow, Plain, Progress, StoredRow
 from wheelcron._model.tenants import TenantState
 from wheelcron._model.times import from_ms
 from wheelcron._schedule.format_1 import carried_anchor
-from wheelcron._store.bulk import new_values
+from wheelcron._store.bulk import kinds_of_options, new_values
 from wheelcron._store.caller import marking
 from wheelcron._store.caller.calendar_dues import CalendarDues
+from wheelcron._store.caller.id_order import chunks_by_id
 from wheelcron._store.caller.reading import recent_progress, recently_ended
 from wheelcron._store.caller.tenant_quotas import QuotaCheck
 from wheelcron._store.changes import Changes
@@ -27,6 +28,7 @@ from wheelcron._store.rows import ROW, getter, read_options, timetable_of, write
 
 CHUNK = 5000
 _MANY = 100
+_LOT = 250  # rows that are made while the database inserts the ones before
 _ENDED = (
     "EXISTS (SELECT 1 FROM @progress p"
     " WHERE p.shard = e.shard AND p.id = e.id AND p.since = e.since AND p.ended <> 0)"
@@ -45,15 +47,15 @@ class Editor:
         self.quotas = QuotaCheck(database)
         self.calendars = CalendarDues(database.main)
         self.database = database
-        self._horizon: int | None = None
+        self._retention: tuple[int, int] | None = None
 
     def finish(self) -> None:
         self.quotas.enforce()
         self.changes.write()
 
-    def put(self, rows: Iterable[Plain], if_exists: str = "replace") -> None:
+    def put(self, rows: list[Plain], if_exists: str = "replace") -> None:
         """Takes NewRows."""
-        for chunk in in_chunks(sorted(rows, key=_id_of), CHUNK):
+        for chunk in chunks_by_id(rows, CHUNK):
             while not self._put_chunk(chunk, if_exists):
                 pass
 
@@ -174,18 +176,36 @@ class Editor:
         rows = [row for row in rows if _id_of(row) not in found] if found else rows
         if if_exists != "replace":
             existing = self._of_ended_entries(existing, found, if_exists)
-        self._horizon = None
-        if new := new_values(rows, timetable_of, _columns_of, self._refuse_forgotten):
-            self.calendars.correct_new(new)
-            if not self.db.insert_new("entries", new):
-                return False
-            self.changes.add_new(new)
-            self._begin_counts(rows)
-            self.quotas.note_gained(rows)
+        self._retention = None
+        if rows and not self._insert(rows):
+            return False
         olds = [(row, *found[row.id]) for row in existing]
         self._rewrite(
             [(old, to) for row, old, ended in olds if (to := self._replaced(row, old, ended))]
         )
+        return True
+
+    def _insert(self, rows: list[Plain]) -> bool:
+        kinds = {key: options_of(each) for key, each in kinds_of_options(rows).items()}
+        has_calendars = any(options.calendar for options in kinds.values())
+        new: list[Plain] = []
+
+        def lots() -> Iterator[list[Plain]]:
+            for some in in_chunks(rows, _LOT):
+                lot = new_values(some, timetable_of, columns_for, self._refuse_forgotten)
+                if has_calendars:
+                    self.calendars.correct_new(lot)
+                new.extend(lot)
+                yield lot
+
+        # No query can be made while rows are streamed.
+        if is_streamed := len(rows) > _LOT and not has_calendars:
+            self._read_retention()
+        if not self.db.insert_new("entries", lots() if is_streamed else [*lots()]):
+            return False
+        self.changes.add_new(new)
+        self._begin_counts(rows, kinds)
+        self.quotas.note_gained(rows)
         return True
 
     def _of_ended_entries(
@@ -208,10 +228,9 @@ class Editor:
                 refuse_take_over(row.id, _tenant_of(old), row.tenant)
         return over
 
-    def _begin_counts(self, rows: list[Plain]) -> None:
-        """Takes the NewRows of new entries. Most share one tuple of options."""
-        kinds = {id(options): options for options in map(_options_of, rows)}
-        if counted := {key for key, options in kinds.items() if options_of(options).max_runs}:
+    def _begin_counts(self, rows: list[Plain], kinds: dict[int, Options]) -> None:
+        """Takes the NewRows of new entries, and their options by `id`."""
+        if counted := {key for key, options in kinds.items() if options.max_runs}:
             marks = text_of(Marks(series=marking.new_series()))
             ids = (_id_of(row) for row in rows if id(_options_of(row)) in counted)
             marking.write_marks(self.db, ((name, marks) for name in ids))
@@ -258,7 +277,7 @@ class Editor:
         elif not same_timing:
             since = max(row.at, old.since + 1) if type(old.since) is int else row.at
             [(*_, anchor, due)] = new_values(
-                [row], timetable_of, _columns_of, self._refuse_forgotten
+                [row], timetable_of, columns_for, self._refuse_forgotten
             )
             new = stored_row(row, 0, since, anchor, due)
             if (anchor := _carried_anchor(row, old, since)) is not None:
@@ -286,13 +305,14 @@ class Editor:
             return progress.since == row.since and bool(progress.ended)
         return any(ended for _, ended in self.lock([row.id.decode()]).values())
 
+    def _read_retention(self) -> tuple[int, int]:
+        [(retention, before)] = self.db.query("SELECT retention, forgotten_before FROM @settings")
+        self._retention = retention, before
+        return self._retention
+
     def _refuse_forgotten(self, id: bytes, instant: int, at: int) -> None:
-        if self._horizon is None:
-            [(retention, before)] = self.db.query(
-                "SELECT retention, forgotten_before FROM @settings"
-            )
-            self._horizon = max(at - retention, before)
-        if instant < self._horizon:
+        retention, forgotten_before = self._retention or self._read_retention()
+        if instant < max(at - retention, forgotten_before):
             raise ScheduleError(
                 f"entry {id.decode()!r} is due at {from_ms(instant)}, before the store's "
                 "retention, so the store cannot tell whether it has run; to run it now, give "
@@ -306,7 +326,7 @@ def _by_id(rows: list[Plain]) -> dict[bytes, tuple[StoredRow, bool]]:
 
 
 @lru_cache(maxsize=4096)
-def _columns_of(job: Plain, options: Plain) -> tuple[str, str, str, int, int]:
+def columns_for(job: Plain, options: Plain) -> tuple[str, str, str, int, int]:
     spec, given = JobSpec._make(job), options_of(options)
     start, end = (
         NO_TIME if given.start is None else given.start,
@@ -318,7 +338,7 @@ def _columns_of(job: Plain, options: Plain) -> tuple[str, str, str, int, int]:
 def stored_row(
     row: NewRow, paused: int, since: int, anchor: int, due: int, marks: bytes = b""
 ) -> StoredRow:
-    job, options, *_ = _columns_of(row.job, row.options)
+    job, options, *_ = columns_for(row.job, row.options)
     texts = row.id, row.tenant, row.schedule, job.encode(), options.encode(), row.arguments
     return StoredRow(*texts, paused, since, anchor, due, marks)
 

@@ -353,7 +353,7 @@ def _restore_chunk(editor: Editor, lines: list[_Line], at: int) -> None:
             for line in new
         ]
         editor.calendars.check_known(line.row.options for line in new if not line.progress.ended)
-        if editor.db.insert_new("entries", values):
+        if editor.db.insert_new("entries", [values]):
             break
     marking.write_marks(
         editor.db, ((n.row.id, text_of(n.marks)) for n in new if n.marks != NO_MARKS)

@@ -6,17 +6,33 @@ str, and read as bytes.
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.rows import Plain
 
 
 class RetryableError(StoreError):
     """The transaction had no effect, and may succeed on a fresh connection."""
 
 
+class InDoubtError(RetryableError):
+    """A write was sent, and no answer came. Only what is safe to repeat may raise this."""
+
+
 class ServerFullError(StoreError):
     """The server, or its pooler, has no room for another connection now."""
+
+
+class JournalAppend(NamedTuple):
+    """A replica's usual commit: see replica/leases.py."""
+
+    lease: int
+    beat: int
+    last_beat: int  # that is known to be committed
+    batch: int
+    changes: list[tuple[int, int]]  # the shard and seq of each that must still be there
+    rows: list[Plain]
 
 
 class Connection(Protocol):
@@ -44,12 +60,25 @@ class Connection(Protocol):
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         """Each row has every column but the generated ones."""
 
-    def insert_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
-        """False, with nothing inserted, if another transaction has just taken one of the keys."""
+    def insert_new(self, table: str, lots: Iterable[list[Plain]]) -> bool:
+        """False, with nothing inserted, if another transaction has just taken one of the keys.
+
+        Lots may be drawn while a statement is under way, so making one must not use the connection.
+        """
 
     def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None: ...
     def empty(self, table: str) -> bool | None:
         """Inside a transaction. False if it has more to do; None if another is using the table."""
+
+    def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
+        """In a transaction of its own, inserts rows of `entries` with their changes.
+
+        It leaves out one whose id is taken, whose tenant may have a quota, or whose only instant
+        is from before the store's retention; and it may leave out any. Gives the ids that it added.
+        """
+
+    def append_at_once(self, append: JournalAppend) -> bool:
+        """False, with nothing written, if that cannot be done in one round trip."""
 
     def writing(self) -> AbstractContextManager[object]: ...
     def snapshot(self) -> AbstractContextManager[object]: ...

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from wheelcron._engine.persistence.journal import SHARDS, shard_of, split
 from wheelcron._engine.persistence.orphans import ANY_KIND, results
 from wheelcron._model.rows import Plain, ReturnedRun, UnfinishedRun
-from wheelcron._store.drivers.database import Connection, Database
+from wheelcron._store.drivers.database import Connection, Database, JournalAppend
 from wheelcron._store.replica.messages import JournalBatch
 from wheelcron._store.replica.peers import FREE_SHARDS, Watch, evict, exclude_others, read_peers
 from wheelcron._store.replica.terms import Terms
@@ -103,12 +103,21 @@ class Lease:
         received = [seq for batch in batches for seq in batch.received]
         released = {shard: until for batch in batches for shard, until in batch.released.items()}
         exclusive = bool(released) or any(shard == ORPHAN_SHARD for shard, *_ in rows)
+        returned = [run for batch in batches for run in batch.returned]
+        # One that was applied in part comes as [seq, ids].
+        changes = [(s, seq) for batch in batches for s, seq in batch.applied if type(seq) is int]
+        if self._beat and not (exclusive or returned or received):
+            beat = next(self._beats)
+            usual = JournalAppend(self.id, beat, self._beat, batches[-1].number, changes, rows)
+            if db.append_at_once(usual):
+                self._beat = beat
+                return
         with self._fenced(db, exclusive, batches[-1].number):
-            if _are_lost(database.main, [pair for batch in batches for pair in batch.applied]):
+            if _are_lost(database.main, changes):
                 self.went_back = True
                 raise LostLeaseError
             db.insert("journal", rows)
-            _insert_returns(db, [run for batch in batches for run in batch.returned])
+            _insert_returns(db, returned)
             if received:
                 db.execute(f"DELETE FROM @returns WHERE seq {db.is_listed}", db.listed(received))
             self._release(db, released)
@@ -189,16 +198,13 @@ class Lease:
         )
 
 
-def _are_lost(main: Connection, applied: list[tuple[int, Any]]) -> bool:
-    """A change stays until a batch says that it was applied, unless the database has gone back.
-
-    One that was applied in part comes as [seq, ids].
-    """
-    if not (changes := {(shard, seq) for shard, seq in applied if isinstance(seq, int)}):
+def _are_lost(main: Connection, changes: list[tuple[int, int]]) -> bool:
+    """A change stays until a batch says that it was applied, unless the database has gone back."""
+    if not changes:
         return False
     sql = f"SELECT shard, seq FROM @changes WHERE seq {main.is_listed}"
     found = main.query(sql, main.listed([seq for _, seq in changes]))
-    return not changes.issubset(found)
+    return not set(changes).issubset(found)
 
 
 def _late_returns(runs: list[Plain], ended: list[Plain], holder: int, heir: int) -> list[Plain]:

@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import Any
 
 from wheelcron._model.errors import StoreError
-from wheelcron._store.drivers.postgres import migration
+from wheelcron._model.rows import Plain
+from wheelcron._store.drivers.postgres import migration, statements
 from wheelcron._store.drivers.postgres.dead_rows import CHECK_SNAPSHOT
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect
 from wheelcron._store.drivers.postgres.server import first_line
@@ -16,6 +17,8 @@ _SAVEPOINT = (
     f"{CHECK_SNAPSHOT}; RELEASE wheelcron",
     "ROLLBACK TO wheelcron; RELEASE wheelcron",
 )
+# SQLSTATEs for a schema, a table or a column that is missing: the store is yet to be prepared.
+_NO_STORE = ("3F000", "42P01", "42703")
 
 
 class JoinedDatabase(PostgresDialect):
@@ -54,6 +57,16 @@ class JoinedDatabase(PostgresDialect):
     def shielding(self) -> AbstractContextManager[None]:
         """A statement that fails in this block leaves the application's transaction usable."""
         return nullcontext() if self._stands_alone() else self._block(*_SAVEPOINT)
+
+    def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
+        try:
+            with self.writing():
+                return [id for (id,) in self.query(*statements.adding(entries, instants, None))]
+        except StoreError as error:
+            cause = error.__cause__
+            if (getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)) in _NO_STORE:
+                return []
+            raise
 
     def writing(self) -> AbstractContextManager[None]:
         return self._within(WRITING)

@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, Self
 
+from wheelcron._model.rows import Plain
 from wheelcron._store import schema
+from wheelcron._store.drivers.database import JournalAppend
 from wheelcron._store.drivers.postgres.dead_rows import LOCK_TABLES
 
 # The queues swell and empty faster than they are analysed, so the planner's guesses are wild.
@@ -32,6 +34,8 @@ class PostgresDialect(ABC):
     def query(self, sql: str, *parameters: object) -> list[Any]: ...
     @abstractmethod
     def execute(self, sql: str, *parameters: object) -> int: ...
+    @abstractmethod
+    def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]: ...
     @abstractmethod
     def writing(self) -> AbstractContextManager[None]: ...
     @abstractmethod
@@ -64,12 +68,13 @@ class PostgresDialect(ABC):
         elif rows:
             self._insert_many(table, rows)
 
-    def insert_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
-        if len(rows) == 1:
-            sql = _insertion(table, single=True) + " ON CONFLICT DO NOTHING"
-            return bool(self.execute(sql, *rows[0]))
+    def insert_new(self, table: str, lots: Iterable[list[Plain]]) -> bool:
+        match lots:
+            case [[row]]:
+                sql = _insertion(table, single=True) + " ON CONFLICT DO NOTHING"
+                return bool(self.execute(sql, *row))
         self.execute("SAVEPOINT wheelcron_new")
-        if inserted := self._insert_many_new(table, rows):
+        if inserted := self._insert_many_new(table, lots):
             self.execute("RELEASE wheelcron_new")
         else:
             self.execute("ROLLBACK TO wheelcron_new; RELEASE wheelcron_new")
@@ -87,6 +92,9 @@ class PostgresDialect(ABC):
         )
         return None if self.query(f"SELECT 1 FROM @{table} LIMIT 1") else True
 
+    def append_at_once(self, append: JournalAppend) -> bool:
+        return False
+
     def drop_dead_rows(self, now: float) -> None:  # noqa: B027
         """Only a replica's own connection does."""
 
@@ -96,8 +104,9 @@ class PostgresDialect(ABC):
     def _insert_many(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         self._insert_arrays(table, rows, "")
 
-    def _insert_many_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+    def _insert_many_new(self, table: str, lots: Iterable[list[Plain]]) -> bool:
         """Inside the savepoint `wheelcron_new`. False if a key was taken."""
+        rows = [row for lot in lots for row in lot]
         return self._insert_arrays(table, rows, "ON CONFLICT DO NOTHING") == len(rows)
 
     def _listed_bytes(self, values: Sequence[bytes]) -> object:

@@ -1,7 +1,8 @@
-"""The PostgreSQL driver. It keeps no session state, but for a LISTEN that it can do without."""
+"""The PostgreSQL driver. Behind a pooler, it does without its LISTEN and prepared statements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import tee
 from time import sleep
 from typing import Any, Self
 
@@ -11,18 +12,28 @@ from psycopg.rows import tuple_row
 from psycopg.types.string import ByteaBinaryLoader
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.rows import Plain
 from wheelcron._store import schema
-from wheelcron._store.drivers.database import RetryableError, no_store
-from wheelcron._store.drivers.postgres import migration
+from wheelcron._store.bulk import copy_data
+from wheelcron._store.drivers.database import JournalAppend, RetryableError, no_store
+from wheelcron._store.drivers.postgres import migration, statements
 from wheelcron._store.drivers.postgres.dead_rows import Rewriter
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect, named
-from wheelcron._store.drivers.postgres.server import connect, first_line
+from wheelcron._store.drivers.postgres.lone_statements import LoneStatements
+from wheelcron._store.drivers.postgres.server import connect, first_line, is_direct
 
 _POLL_SECONDS = 0.1
+_ROWS_AT_ONCE = 500  # other threads wait while rows are made
 # A replica that freezes or is cut off inside a transaction must not hold its locks past its lease.
 _REPLICA_LIMITS = (
     "; SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '4s'"
     "; SET LOCAL application_name = '{label}'"
+)
+# For a replica's lone statements. One that gives up on a lock is made again in a transaction.
+_LONE_SETTINGS = (
+    "SELECT set_config('lock_timeout', '50ms', true), set_config('jit', 'off', true),"
+    " set_config('application_name', '{label}', true), set_config('enable_seqscan', 'off', true),"
+    " set_config('plan_cache_mode', 'force_generic_plan', true)"
 )
 _SNAPSHOT_LIMIT = "; SET LOCAL idle_in_transaction_session_timeout = '5min'"  # it holds up vacuum
 # No timeout ends a session whose client stopped in the middle of a statement, as in a COPY.
@@ -33,6 +44,8 @@ _END_STALLED = (
 )
 # A server that has turned read-only was demoted, and a fresh connection finds the new primary.
 _PASSING = (psycopg.errors.DeadlockDetected, psycopg.errors.ReadOnlySqlTransaction)
+_COPY_HEADER, _COPY_TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_INTEGER_WIDTHS = {"int2": 2, "int4": 4, "int8": 8}
 
 
 class PostgresDatabase(PostgresDialect):
@@ -44,6 +57,8 @@ class PostgresDatabase(PostgresDialect):
         self._listening: bool | None = None
         self._announced = False
         self._rewriter = Rewriter(self, namespace)
+        settings = _LONE_SETTINGS.format(label=self._label) if replica else ""
+        self._lone = LoneStatements(raw, namespace, settings)
         self._cursor = psycopg.Cursor(raw, row_factory=tuple_row)
         self._cursor.adapters.register_loader("text", ByteaBinaryLoader)
 
@@ -66,12 +81,22 @@ class PostgresDatabase(PostgresDialect):
     def query(self, sql: str, *parameters: object) -> list[Any]:
         sql = named(sql, self._namespace)
         with self._guard():
-            return self._cursor.execute(sql, parameters, prepare=False, binary=True).fetchall()
+            cursor = self._cursor.execute(sql, parameters, prepare=False, binary=True)
+            rows = cursor.fetchmany(_ROWS_AT_ONCE)
+            while len(rows) < cursor.rowcount:
+                rows += cursor.fetchmany(_ROWS_AT_ONCE)
+            return rows
 
     def execute(self, sql: str, *parameters: object) -> int:
         sql = named(sql, self._namespace)
         with self._guard():
             return self._cursor.execute(sql, parameters or None, prepare=False).rowcount
+
+    def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
+        return self._lone.ask(*statements.adding(entries, instants, self._label)) or []
+
+    def append_at_once(self, append: JournalAppend) -> bool:
+        return bool(self._lone.ask(*statements.appending(self, append)))
 
     def writing(self) -> AbstractContextManager[None]:
         limits = _REPLICA_LIMITS.format(label=self._label) if self._replica else ""
@@ -85,9 +110,8 @@ class PostgresDatabase(PostgresDialect):
 
     def await_change(self) -> None:
         if self._listening is None:
-            # A pooler makes up its process ids, and would pass our LISTEN on to its other clients.
-            [(pid,)] = self.query("SELECT pg_backend_pid()")
-            self._listening = pid == self._raw.info.backend_pid
+            with self._guard():  # a pooler would pass our LISTEN on to its other clients
+                self._listening = is_direct(self._raw)
             if self._listening:
                 self.execute(f'LISTEN "{self._label}"')
         elif self._listening:
@@ -135,20 +159,26 @@ class PostgresDatabase(PostgresDialect):
         return "{\\\\x" + ",\\\\x".join(map(bytes.hex, values)) + "}"
 
     def _insert_many(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        columns = schema.columns_of(table)
-        sql = f"COPY @{table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
-        with self._guard(), self._cursor.copy(named(sql, self._namespace)) as copy:
-            copy.set_types(list(columns.values()))
-            for row in rows:
-                copy.write_row(row)
+        self._copy(table, [rows])
 
-    def _insert_many_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
+    def _insert_many_new(self, table: str, lots: Iterable[list[Plain]]) -> bool:
+        lots, again = tee(lots)
         try:
-            self._insert_many(table, rows)
+            self._copy(table, lots)
         except StoreError as error:
             if not isinstance(error.__cause__, psycopg.errors.UniqueViolation):
                 raise
             # Where this transaction can never see that row, an INSERT fails as it should.
             self.execute("ROLLBACK TO wheelcron_new")
-            return super()._insert_many_new(table, rows)
+            return super()._insert_many_new(table, again)
         return True
+
+    def _copy(self, table: str, lots: Iterable[Sequence[Sequence[Any]]]) -> None:
+        columns = schema.columns_of(table)
+        widths = bytes(_INTEGER_WIDTHS.get(kind, 0) for kind in columns.values())
+        sql = f"COPY @{table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
+        with self._guard(), self._cursor.copy(named(sql, self._namespace)) as copy:
+            copy.write(_COPY_HEADER)
+            for lot in lots:
+                copy.write(copy_data(lot, widths))
+            copy.write(_COPY_TRAILER)

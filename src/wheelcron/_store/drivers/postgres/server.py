@@ -65,5 +65,10 @@ def _connect(options: dict[str, Any]) -> "psycopg.Connection[Any]":
         raise kind(f"the store cannot be reached: {first_line(error)}") from None
 
 
+def is_direct(raw: "psycopg.Connection[Any]") -> bool:
+    """A pooler makes up its process ids."""
+    return raw.execute("SELECT pg_backend_pid()").fetchone() == (raw.info.backend_pid,)
+
+
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]

@@ -5,7 +5,7 @@ import os
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from itertools import count
@@ -13,9 +13,11 @@ from time import monotonic, sleep
 from typing import Any
 
 from wheelcron._model.errors import StoreError
+from wheelcron._model.rows import Plain
 from wheelcron._store import schema
 from wheelcron._store.bulk import parameters_of
-from wheelcron._store.drivers.sqlite import checkpoints
+from wheelcron._store.drivers.database import JournalAppend
+from wheelcron._store.drivers.sqlite import checkpoints, new_entries
 
 APPLICATION_ID = 0x7743726E  # "wCrn"
 _ROWS_AT_ONCE = 80  # SQLite before 3.32 allows 999 parameters
@@ -98,8 +100,9 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    def insert_new(self, table: str, rows: Sequence[Sequence[Any]]) -> bool:
-        self.insert(table, rows)  # there is one writer, so no key has been taken meanwhile
+    def insert_new(self, table: str, lots: Iterable[list[Plain]]) -> bool:
+        """There is one writer, so no key has been taken meanwhile."""
+        self.insert(table, [row for lot in lots for row in lot])
         return True
 
     def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -109,6 +112,12 @@ class SqliteConnection:
         """A slice at a time, since edits wait meanwhile. SQLite uses the pages again."""
         first = f"SELECT rowid FROM @{table} LIMIT {_EMPTIED_AT_ONCE}"
         return self.execute(f"DELETE FROM @{table} WHERE rowid IN ({first})") < _EMPTIED_AT_ONCE
+
+    def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
+        return new_entries.add_entries(self, entries, instants)
+
+    def append_at_once(self, append: JournalAppend) -> bool:
+        return False  # there are no round trips to save
 
     @contextmanager
     def writing(self) -> Iterator[None]:
