@@ -81,7 +81,10 @@ class PostgresDialect(ABC):
         return inserted
 
     def upsert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if rows:
+        if len(rows) == 1:  # arrays take longer to plan
+            sql = f"{_insertion(table, single=True)} {schema.on_conflict_update(table)}"
+            self.execute(sql, *rows[0])
+        elif rows:
             self._insert_arrays(table, rows, schema.on_conflict_update(table))
 
     def empty(self, table: str) -> bool | None:
