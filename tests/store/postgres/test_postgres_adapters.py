@@ -94,7 +94,7 @@ def test_edits_commit_and_roll_back_with_the_application(site, app):
 def test_a_refused_edit_or_read_leaves_the_transaction_usable(site, app):
     outside, rival = site.client(), site.connect()
     outside.add("@daily", JOB, id="theirs", tenant="other")
-    rival.execute(f'LOCK "{site.namespace}".runs')
+    rival.execute(f'LOCK "{site.namespace}".history_parts')
     with app.transaction():
         app.sql("SET LOCAL lock_timeout = 20")
         app.client.add("@daily", JOB, id="first")
