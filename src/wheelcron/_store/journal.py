@@ -65,21 +65,28 @@ def _unreadable(row: JournalRow, error: Exception) -> str:
     return f"row {row.seq} of the store's journal cannot be read: {error}"
 
 
-def chunks(database: Database, column: str, where: str, back: bool = False) -> Iterator[bytes]:
+def chunks(
+    database: Database, column: str, where: str, holding: bytes | None = None
+) -> Iterator[bytes]:
     """A column of the journal. Read it before the tables, so that a fold in between loses none."""
-    for (chunk,) in read(database, column, f"{where} AND length({column}) > 0", back):
+    for (chunk,) in read(database, column, f"{where} AND length({column}) > 0", holding=holding):
         yield chunk
 
 
-def read(database: Database, columns: str, where: str, back: bool = False) -> Iterator[list[Any]]:
-    """As `chunks`, for several columns."""
+def read(
+    database: Database, columns: str, where: str, back: bool = False, holding: bytes | None = None
+) -> Iterator[list[Any]]:
+    """As `chunks`, for several columns. It skips the rows whose records lack the name `holding`."""
     seq, beyond, order = (NEVER, "<", "DESC") if back else (0, ">", "ASC")
+    names = [holding] if holding else []
+    if holding:
+        where += f" AND {database.live.contains.format('records')}"
     sql = (
         f"SELECT seq, {columns} FROM @journal WHERE {where} AND seq {beyond} ?"
         f" ORDER BY seq {order} LIMIT {_PAGE_ROWS}"
     )
     while True:
-        page = database.live.query(sql, seq)
+        page = database.live.query(sql, *names, seq)
         for seq, *values in page:  # noqa: B007 (the next page starts from the last)
             yield values
         if len(page) < _PAGE_ROWS:

@@ -107,13 +107,12 @@ def _stored(main: Connection, names: list[bytes] | None) -> list[Plain]:
 
 def _recent(live: Connection, wanted: set[bytes] | None) -> list[tuple[int, int, list[Plain]]]:
     """The shard, seq and UsageRows of each row of the journal."""
-    sql = (
-        "SELECT shard, seq, records FROM @journal"
-        " WHERE seq > ? AND length(records) > 0 AND carried = 0"
-    )
+    only = [*wanted] if wanted and len(wanted) == 1 else []
+    sql = "SELECT shard, seq, records FROM @journal WHERE seq > ? AND carried = 0 AND "
+    sql += live.contains.format("records") if only else "length(records) > 0"
     found: list[tuple[int, int, list[Plain]]] = []
     seq = 0
-    while page := live.query(f"{sql} ORDER BY seq LIMIT {_PAGE_ROWS}", seq):
+    while page := live.query(f"{sql} ORDER BY seq LIMIT {_PAGE_ROWS}", seq, *only):
         for shard, seq, chunk in page:
             found.append((shard, seq, _rows_of(chunk, wanted)))
         if len(page) < _PAGE_ROWS:

@@ -52,7 +52,8 @@ def _recent_runs(
     if query.id is not None:
         where += f" AND shard IN ({shard_of(query.id)}, {ORPHAN_SHARD})"
     newest, found = NewestRuns(query, last), []
-    for shard, seq, chunk in journal.read(database, "shard, seq, records", where, back=True):
+    columns, name = "shard, seq, records", query.id or query.tenant
+    for shard, seq, chunk in journal.read(database, columns, where, back=True, holding=name):
         with suppress(ValueError, TypeError):  # the fold reports it
             if runs := newest.matches(chunk):
                 newest.add(runs)

@@ -1,16 +1,20 @@
 """Lists of stored entries: the filters, and pages in the order of ids."""
 
 import sys
+from bisect import bisect
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from wheelcron._engine import ledger
 from wheelcron._model.entry_filter import EntryFilter
 from wheelcron._model.marks import past_skips
-from wheelcron._model.rows import EntryRow, LastRow, Plain
+from wheelcron._model.outcomes import FAILURES, mask_of
+from wheelcron._model.rows import EntryRow, LastRow, Plain, RunRow
+from wheelcron._store import journal
 from wheelcron._store.caller import reading
 from wheelcron._store.caller.reading import IS_LIVE, JOINED, recent_progress, select_entries
-from wheelcron._store.drivers.database import Database
-from wheelcron._store.last_runs import News
+from wheelcron._store.drivers.database import Database, in_chunks
 
 _MOST_AT_ONCE = 5000
 _SURROGATES = range(0xD800, 0xE000)
@@ -31,7 +35,7 @@ def entries_by_id(
     main, wanted = database.main, EntryFilter._make(plain)
     where, parameters = _condition(wanted)
     most = sys.maxsize if limit is None else limit
-    suspects = _failed_lately(database) if wanted.failing else []
+    suspects = _failed_lately(database, wanted.tenant) if wanted.failing else []
     found: list[EntryRow] = []
     for tries in count():
         size = min(most << min(tries, 12), _MOST_AT_ONCE)
@@ -68,15 +72,21 @@ def _ids(
     test = "p.shard = e.shard AND p.id = e.id AND p.failures <> 0 AND p.id > ?"
     sql = f"SELECT p.id FROM {tables} WHERE {where} AND {test} ORDER BY p.id LIMIT {size}"
     ids = [id for (id,) in main.query(sql, *parameters, after.decode(errors="replace"))]
-    if suspects:
-        ids += select(JOINED, f"e.id {main.is_listed}", main.listed(suspects))
-    return sorted({*ids})[:size]
+    lately: list[bytes] = []
+    for lot in in_chunks(suspects[bisect(suspects, after, key=str.encode) :], _MOST_AT_ONCE):
+        if len(lately) < size:
+            lately += select(JOINED, f"e.id {main.is_listed}", main.listed(lot))
+    return sorted({*ids, *lately})[:size]
 
 
-def _failed_lately(database: Database) -> list[str]:
-    """The ids with a failure that has yet to be folded."""
-    news = reading.read_journal(database, "TRUE").news
-    return [id.decode() for id, each in news.items() if News._make(each).failures]
+def _failed_lately(database: Database, tenant: bytes | None) -> list[str]:
+    """In order, the ids with a failure that has yet to be folded. Successes are left packed."""
+    ids: set[str] = set()
+    for chunk in journal.chunks(database, "records", "carried = 0", holding=tenant):
+        with suppress(ValueError, TypeError):  # the fold reports it
+            failures, _ = ledger.select(chunk, mask_of(FAILURES), None, tenant)
+            ids.update(RunRow._make(run).id for run in ledger.rows(failures))
+    return sorted(ids)
 
 
 def _condition(wanted: EntryFilter, after: str = "") -> tuple[str, list[str]]:
