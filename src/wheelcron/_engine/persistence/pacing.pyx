@@ -52,7 +52,7 @@ cdef class Pacing(Brake):
 
     cdef int note_start(self, uint32_t index) except -1:
         """A run of this entry starts."""
-        if self.resting.cancel(index):
+        if self.resting.size and self.resting.cancel(index):
             self.timers.wheel.insert(index, entry_at(self.table, index).next)
         return 0
 

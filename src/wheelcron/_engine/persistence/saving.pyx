@@ -31,6 +31,9 @@ cdef enum:
     SWEEP_SLICE = 200_000  # entries that are looked at
     DROP_COST = 30  # so many looks take as long as dropping an entry or a run
 
+cdef enum:
+    FETCHED_AT_ONCE = 16  # entries or runs
+
 
 @cython.final
 cdef class Saving(Admission):
@@ -80,9 +83,11 @@ cdef class Saving(Admission):
         """The progress that has changed, and the number of the batch that must carry it."""
         cdef bytes changed = self.runs.changed.flush()
         cdef uint32_t* places = <uint32_t*><char*>changed
-        cdef Py_ssize_t place
+        cdef Py_ssize_t place, count = len(changed) // <Py_ssize_t>sizeof(uint32_t)
         cdef Entry* entry
-        for place in range(len(changed) // <Py_ssize_t>sizeof(uint32_t)):
+        for place in range(count):
+            if not place % FETCHED_AT_ONCE:
+                fetch_changed(self.table, places + place, min(count - place, FETCHED_AT_ONCE))
             entry = entry_at(self.table, places[place])
             if not (self.dropped[entry.shard] or entry.flags & HANDED_OVER):
                 self._write(entry)
@@ -158,10 +163,13 @@ cdef class Saving(Admission):
 
     cdef int release_confirmed(self) except -1:
         cdef uint32_t index
-        for _ in range(CONFIRM_SLICE):
+        cdef int count
+        for count in range(CONFIRM_SLICE):
             if not self.has_confirmed():
                 break
             index = self.runs.unsaved
+            if not count % FETCHED_AT_ONCE:
+                fetch_unsaved(self.table, index)
             self.runs.loosen(index)
             self.runs.enqueue(index, False)
         return 0
@@ -291,6 +299,37 @@ cdef class Saving(Admission):
         if run.flags & ABORTED:
             write_note(self.unpacked, ABORT_NOTE, run.at, 0, self.runs.abort_reasons[index])
         return 0
+
+
+# In a burst these have left the cache. Asked for together, their misses overlap.
+cdef void fetch_changed(Table table, const uint32_t* places, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t place
+    cdef Entry* entry
+    for place in range(count):
+        prefetch(entry_at(table, places[place]))
+        prefetch(&entry_at(table, places[place]).flags)
+    for place in range(count):
+        entry = entry_at(table, places[place])
+        prefetch(entry.id.text)
+        prefetch(tenant_at(table, entry.tenant))
+        fetch_run(table, entry.runs)
+    for place in range(count):
+        entry = entry_at(table, places[place])
+        if entry.runs:
+            prefetch(tenant_name(table, entry).text)
+
+
+cdef void fetch_unsaved(Table table, uint32_t index) noexcept:
+    cdef Entry* entries[<int>FETCHED_AT_ONCE]
+    cdef int place
+    for place in range(FETCHED_AT_ONCE):  # the list is a ring
+        fetch_entry(table, run_at(table, index))
+        entries[place] = entry_at(table, run_at(table, index).entry)
+        index = run_at(table, index).queue.next
+    for place in range(FETCHED_AT_ONCE):
+        prefetch(tenant_at(table, entries[place].tenant))
+    for place in range(FETCHED_AT_ONCE):
+        fetch_line(table, tenant_at(table, entries[place].tenant).shares[0])
 
 
 cdef int write_walk(Buffer buffer, SavedRun saved, Walk walk) except -1:

@@ -15,6 +15,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from wheelcron._engine.ledger cimport OK, OUTCOMES, Record, size_of
 from wheelcron._engine.slab cimport Buffer
+from wheelcron._engine.table cimport prefetch
 from wheelcron._store.history.coding cimport *
 
 cdef enum:
@@ -92,6 +93,9 @@ def cut(list chunks not None, bint successes):
             items[index].key -= <uint64_t>oldest
         sort_by_key(items, count, <uint64_t>newest - <uint64_t>oldest)
     for index in range(count):
+        record = <const Record*><size_t>items[min(index + 16, count - 1)].value
+        prefetch(record)
+        prefetch(record + 1)
         record = <const Record*><size_t>items[index].value
         block.write(record, size_of(record))
         held += 1
