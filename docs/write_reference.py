@@ -35,7 +35,8 @@ NOTICE = "<!-- `make reference` writes this page from the source. Edit the docst
 FENCE = r"```.*?```"
 SHARED_FLAGS = ("--store", "--namespace")
 PUBLIC_KINDS = {"Handle": "Client", "FakeContext": "JobContext"}  # for private types of results
-CALLS_INTRO = """Scheduler, Client, AsyncClient, FakeScheduler and `current().scheduler` have these.
+CALLS_INTRO = """A Scheduler, Client, AsyncClient or FakeScheduler has these calls, and so does a
+job's `current().scheduler`.
 
 A duration is seconds or a `timedelta`, of up to 100 years. A datetime must be aware. A bad value
 raises OptionError. An id that no entry has raises UnknownEntryError, unless the call says

@@ -246,7 +246,7 @@ class Handle:
     def run_now(self, id: Id) -> str:
         """Asks for one extra run, and returns its key, which `wait` and `cancel` take.
 
-        It works while the entry is paused.
+        Such a manual run works while the entry is paused, and leaves `next` as it is.
         """
         at, nonce = self._service.now(), int.from_bytes(os.urandom(6)) + 1
         name = encoded_name("id", id)

@@ -34,7 +34,7 @@ Each attempt runs `wheelcron once` in a new pod, with a fresh `ctx.key` and its 
   the exit code 4.
 - `startingDeadlineSeconds` is `grace`, and at least 900, or 10 with `misfire="skip"`. Kubernetes
   starts the latest missed time within it, even of a schedule that you have just changed. With
-  `"queue"` it is at least the next key.
+  `"queue"` it is at least `activeDeadlineSeconds`.
 - `activeDeadlineSeconds` allows each attempt its `timeout`, 5 minutes to start, and the wait before
   a retry. It also ends a Job whose pod never starts, so `timeout = math.inf` is refused with
   `Forbid`.

@@ -18,6 +18,9 @@ When a replica cannot know what the others use, its runs wait:
 - A tenant whose settings change while a replica is away gets no new slots until that replica is
   back or gone. A change of the defaults does that to every tenant with a limit.
 - After the server restarts or fails over, no replica's part grows until all have reported again or
-  are gone. If the server lost commits, it cannot count a replica that joined in that time until it
-  reconnects, nor the starts of one that has gone.
+  are gone.
+
+A server that has lost commits does not know of a replica that joined in the lost time, until that
+one reconnects. It has also forgotten the starts of a replica that has gone. A limit or a rate may
+be passed meanwhile.
 """

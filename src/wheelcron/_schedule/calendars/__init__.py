@@ -20,7 +20,7 @@ A change of calendar holds from the time of the call, even if no replica is runn
 - An entry whose last occurrence was dropped stays until that time, in case the day reopens.
 - No quota refuses the change, even if it brings two runs closer than a tenant's `min_interval`.
 
-A calendar remembers its last 32 changes. After downtime that spans more than 16, a catch-up may go
-by other days than held at the time. Until a replica runs, `entries(limit=...)` allows for a change
-in 10,000 entries at most.
+A calendar remembers its last 32 changes. If you change it more than 16 times while no replica runs,
+the catch-up may use the wrong version of it. Until a replica has applied a change,
+`entries(limit=...)` corrects the order of 10,000 entries at most.
 """

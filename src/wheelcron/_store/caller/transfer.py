@@ -29,7 +29,8 @@ twice counts nothing twice. Entries must meet the store's quotas, unless the dum
 their tenant.
 
 If an entry's timing was edited while no replica ran, a dump leaves out the occurrences that had
-passed before that edit.
+passed before that edit. An entry that is restored before any replica has applied its removal keeps
+its count of `failures`.
 """
 
 import json
