@@ -16,7 +16,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from chaos_accounts import Audit, Fault, endings, read_ledger
+from chaos_accounts import Fault
+from chaos_closing import audit_all, wait_for_history
 from chaos_edits import Edits
 from chaos_limits import add_limited, audit_limits
 from postgres_relay import Relay
@@ -26,6 +27,7 @@ from support.waiting import wait_for
 
 from wheelcron import Client, StoreError
 from wheelcron._engine.persistence.journal import SHARDS
+from wheelcron._model.outcomes import Outcome
 from wheelcron._store.caller.surveys import shards_by_owner
 from wheelcron._store.replica.terms import lease_seconds
 from wheelcron._store.schema import CUT_OFF
@@ -36,12 +38,17 @@ OUTAGE = 15
 PAST_THE_OUTAGE = object()  # in place of a number of seconds
 
 
+def _wait_for(condition, what):
+    """Most of these conditions are queries, so they are asked only five times a second."""
+    wait_for(lambda: condition() or time.sleep(0.18), what, PATIENCE)
+
+
 class Replica:
-    def __init__(self, name, server, folder, release):
-        self.name = name
+    def __init__(self, number, server, folder, release):
+        self.number = number
         self.relay = Relay(server)
         script = Path(__file__).with_name("chaos_replica.py")
-        variables = {**os.environ, "REPLICA": name, "LEDGER": str(folder / "ledger")}
+        variables = {**os.environ, "REPLICA": str(number), "LEDGER": str(folder / "ledger")}
         variables["RELEASE"] = str(release)
         with (folder / "log").open("a") as log:
             command = [sys.executable, script, self.relay.url, NAMESPACE, str(OUTAGE)]
@@ -71,7 +78,8 @@ class Fleet:
         self._release = 0
         self._server, self._client, self._folder = server, client, folder
         self._chance, self._stack = chance, stack
-        self._names = (f"replica-{number}" for number in count(1))
+        self._connections = client._store.connections
+        self._numbers = count(1)
         self.replicas = []
         for _ in range(3):
             self._launch()
@@ -88,7 +96,12 @@ class Fleet:
                 return is_all and max(shares) - min(shares) <= 1
             return False
 
-        wait_for(is_even, f"{size} replicas to share the shards", PATIENCE)
+        _wait_for(is_even, f"{size} replicas to share the shards")
+
+    def wait_for_orphans(self):
+        """Waits until the others have taken the runs of every replica that was cut off."""
+        sql, use = f"SELECT 1 FROM @replicas WHERE state = {CUT_OFF}", self._connections.use
+        _wait_for(lambda: not use(lambda store: store.live.query(sql)), "its runs to be taken")
 
     def deploy(self):
         for old in self.replicas[:]:
@@ -101,7 +114,7 @@ class Fleet:
         """Its entries come first, so the old replicas get runs that they cannot load."""
         self._release += 1
         self.edits.add_due(f"chaos_replica:since_{self._release}", (0,), self._shares() * 5)
-        wait_for(lambda: self._client.history(outcome="error"), "a failure to load", PATIENCE)
+        _wait_for(lambda: self._client.history(outcome="error"), "a failure to load")
         self.deploy()
 
     def kill(self, title=""):
@@ -112,7 +125,16 @@ class Fleet:
             self.replicas.remove(victim)
             self._launch()
         # Until its lease ends, the dead one would pass for its successor in `settle`.
-        wait_for(lambda: self._joined() - known, "its successor to join", PATIENCE)
+        _wait_for(lambda: self._joined() - known, "its successor to join")
+
+    def kill_all(self):
+        known, began = self._joined(), time.time()
+        while self.replicas:
+            signal_all(self.replicas.pop().processes(), signal.SIGKILL)
+        self._note_fault(None, began, fatal=True)
+        for _ in range(3):
+            self._launch()
+        _wait_for(lambda: len(self._joined() - known) >= 3, "their successors to join")
 
     def freeze(self, title="", seconds=None):
         with self._hurting() as victim:
@@ -138,7 +160,7 @@ class Fleet:
         for _ in range(6):
             relay = self._chance.choice(self.replicas).relay
             relay.lose_reply_to = b"COMMIT\0"
-            wait_for(lambda relay=relay: not relay.lose_reply_to, "a commit", PATIENCE)
+            _wait_for(lambda relay=relay: not relay.lose_reply_to, "a commit")
             time.sleep(0.3)
 
     def restart(self, number=signal.SIGINT, seconds=0):
@@ -152,7 +174,7 @@ class Fleet:
         """A run on each replica lasts through the fault, and fails if it overlaps itself."""
         gate, began = self._folder / f"gate-{time.time()}", time.time()
         ids = self.edits.add_due("chaos_replica:linger", (str(gate),), self._shares())
-        wait_for(lambda: read_ledger(self._folder / "ledger").keys() >= {*ids}, "them", PATIENCE)
+        _wait_for(lambda: all(Path(f"{gate}-{id}").exists() for id in ids), "the long runs")
         known = len(self.faults)
         fault(self)
         self.faults += [fault._replace(began=began) for fault in self.faults[known:]]
@@ -174,7 +196,7 @@ class Fleet:
             shutil.rmtree(self._server.folder / "data")
             (standby.folder / "data").rename(self._server.folder / "data")
             self._server.start()
-            wait_for(lambda: len(self._joined() - known) >= 3, "all to load again", PATIENCE)
+            _wait_for(lambda: len(self._joined() - known) >= 3, "all to load again")
             note_recovery()
 
     def overload(self):
@@ -185,7 +207,7 @@ class Fleet:
             self.faults.append(Fault(replica, began, time.time()))
 
     def _shares(self):
-        return [*self._client._store.connections.use(shards_by_owner).values()]
+        return [*self._connections.use(shards_by_owner).values()]
 
     def _joined(self):
         return {row["id"] for row in self._client._store.replicas()}
@@ -197,8 +219,7 @@ class Fleet:
             return
         self.settle(len(self.replicas) - 1)
         if seconds:
-            sql = f"SELECT 1 FROM {NAMESPACE}.replicas WHERE state = {CUT_OFF}"
-            wait_for(lambda: not self._server.sql(sql), "the others to take its runs", PATIENCE)
+            self.wait_for_orphans()
 
     @contextmanager
     def _hurting(self, fatal=False):
@@ -207,10 +228,11 @@ class Fleet:
         time.sleep((self._chance.uniform(0, 0.06) - time.time()) % 1)
         began = time.time()
         yield victim
-        self._note_fault(victim.name, began, fatal)
+        self._note_fault(victim.number, began, fatal)
 
     def _launch(self):
-        self.replicas.append(Replica(next(self._names), self._server, self._folder, self._release))
+        number = next(self._numbers)
+        self.replicas.append(Replica(number, self._server, self._folder, self._release))
         self._stack.callback(self.replicas[-1].close)
 
 
@@ -222,6 +244,7 @@ NEARLY_A_LEASE = lease_seconds() * 0.92
 EVENTS = {
     "deploy": Fleet.deploy,
     "kill": Fleet.kill,
+    "kill all": Fleet.kill_all,
     "kill a supervisor": partial(Fleet.kill, title="supervisor"),
     "kill a store process": partial(Fleet.kill, title="store"),
     "freeze": Fleet.freeze,
@@ -248,69 +271,67 @@ EVENTS = {
 }
 
 
-def chaos(events, entries, seed, folder):
-    """Returns the Audit. The ledger and the replicas' log stay in `folder`."""
+def chaos(events, entries, seed, folder, edit_pause=0.03, **server_settings):
+    """Returns the Audit. The ledger and the replicas' log stay in `folder`.
+
+    `events` gives names from EVENTS, and is first asked for one as the entries begin to run.
+    """
     chance, enough = random.Random(seed), threading.Event()
     with ExitStack() as stack:
-        server = stack.enter_context(PostgresServer())
+        server = stack.enter_context(PostgresServer(**server_settings))
         client = stack.enter_context(Client(server.url, namespace=NAMESPACE))
         fleet = Fleet(server, client, folder, chance, stack)
         fleet.settle()
         add_limited(client, folder)
         edits = fleet.edits = Edits(server, client, NAMESPACE, random.Random(seed), entries)
-        editing = stack.enter_context(ThreadPoolExecutor(1)).submit(edits.keep_editing, enough)
+        editor = stack.enter_context(ThreadPoolExecutor(1))
+        editing = editor.submit(edits.keep_editing, enough, edit_pause)
         stack.callback(enough.set)
-        wait_for((folder / "ledger").exists, "the first run", PATIENCE)
+        _wait_for((folder / "ledger").exists, "the first run")
+        time.sleep(max(edits.began - time.time(), 0))
         for name in events:
             print(time.strftime("%T"), name, flush=True)
             EVENTS[name](fleet)
             fleet.settle()
             time.sleep(chance.uniform(0.5, 1.5))
+        fleet.wait_for_orphans()
         enough.set()
         editing.result()
         horizon = time.time()
-        ended = _final_history(client, edits.accounts, horizon)
+        print(time.strftime("%T"), "the audit", flush=True)
+        wait_for_history(client, edits, horizon, PATIENCE)
         for replica in fleet.replicas:
             replica.stop()
-    audit = Audit(fleet.faults, horizon, read_ledger(folder / "ledger"))
+        audit = audit_all(client, edits.accounts, fleet.faults, horizon, folder)
     audit.totals["edits"] = edits.made
     audit_limits(audit, folder)
-    for id, account in edits.accounts.items():
-        audit.check(id, account, ended[id])
     return audit
 
 
-def _final_history(client, accounts, horizon):
-    """Gives the replicas time to catch up."""
-    ended, deadline = {}, time.monotonic() + PATIENCE
-    for id, account in accounts.items():
-        while True:
-            ended[id] = endings(client.history(id, limit=10**6))
-            if ended[id].keys() >= {*account.expected(horizon)} or time.monotonic() > deadline:
-                break
-            time.sleep(0.2)
-    return ended
-
-
-def _shuffled_rounds(seconds, chance):
+def _shuffled_rounds(seconds, chance, happened):
     deadline = time.monotonic() + seconds
     while True:
         for name in chance.sample(sorted(EVENTS), len(EVENTS)):
             if time.monotonic() > deadline:
                 return
+            happened.append(name)
             yield name
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600)
-    parser.add_argument("--entries", type=int, default=4000)
+    parser.add_argument("--seconds", type=int, default=270, help="start no fault after this long")
+    parser.add_argument("--entries", type=int, default=38_000, help="that are due every second")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
-    folder = Path(tempfile.mkdtemp(prefix="wheelcron-chaos-"))
+    folder, began = Path(tempfile.mkdtemp(prefix="wheelcron-chaos-")), time.monotonic()
     print(f"Seed {options.seed}. The ledger and the replicas' log are in {folder}")
-    events = _shuffled_rounds(options.seconds, random.Random(options.seed))
+    events = _shuffled_rounds(options.seconds, random.Random(options.seed), happened := [])
     audit = chaos(events, options.entries, options.seed, folder)
+    occurrences = sum(audit.totals[outcome] for outcome in Outcome)
+    print(f"{occurrences:,} occurrences, {len(happened)} faults, {time.monotonic() - began:.0f} s")
+    if left_out := sorted(EVENTS.keys() - {*happened}):
+        print(f"There was no time for: {', '.join(left_out)}")
     print(", ".join(f"{number:,} {name}" for name, number in audit.totals.most_common()))
     print(*audit.problems[:30], f"{len(audit.problems):,} problems", sep="\n")
     return bool(audit.problems)

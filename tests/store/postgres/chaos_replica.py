@@ -3,22 +3,39 @@
 import fcntl
 import logging
 import os
+import struct
 import sys
 import time
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from functools import cache
 
 import wheelcron
 
+# The size divides a page's, so a kill cannot tear a signature. chaos_records.py names the fields.
+SIGNATURE = struct.Struct("<IIfHH")
+
+
+def number_of(id):
+    """Each entry that signs has a number of its own, after its kind."""
+    return int(id.partition(":")[2])
+
 
 @cache
 def _ledger():
-    return os.open(os.environ["LEDGER"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    return os.open(os.environ["LEDGER"], flags), int(os.environ["REPLICA"])
+
+
+@cache
+def _second_of(instant):
+    return int(datetime.fromisoformat(instant).timestamp())
 
 
 def sign(version, seconds=0):
-    line = f"{wheelcron.current().key} {os.environ['REPLICA']} {time.time()} {version}\n"
-    os.write(_ledger(), line.encode())
+    id, _, instant = wheelcron.current().key.partition("@")
+    (ledger, replica), second = _ledger(), _second_of(instant)
+    os.write(ledger, SIGNATURE.pack(number_of(id), second, time.time() - second, version, replica))
     if seconds:
         time.sleep(seconds)
 
@@ -61,6 +78,6 @@ def __getattr__(name):
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format=f"%(asctime)s {os.environ['REPLICA']} %(levelname)s %(message)s")
+    logging.basicConfig(format=f"%(asctime)s #{os.environ['REPLICA']} %(levelname)s %(message)s")
     url, namespace, outage = sys.argv[1:]
     wheelcron.Scheduler(3, store=url, namespace=namespace, outage=float(outage)).run()
