@@ -116,7 +116,8 @@ def test_staff_read_and_edit_as_their_permissions_allow(visit):
     assert pause(reader, reader.cookies["csrftoken"]).status_code == 403
     for wrong in ("", reader.cookies["csrftoken"]):
         assert pause(editor, wrong).status_code == 403
-    assert editor.get(f"{HOME}pause", params=ENTRY).status_code == 405
+    after_login = editor.get(f"{HOME}pause", params=ENTRY, follow_redirects=True)
+    assert "The pause was not carried out" in after_login.text
     assert "Resume" not in editor.get(f"{HOME}entry", params=ENTRY).text
     assert pause(editor, key, {"id": "missing"}).status_code == 404
     paused = pause(editor, key)

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 import httpx
 import pytest
 from dashboard_site import BEARER, TOKEN, Deployment
+from in_browser import browser, visit  # noqa: F401 (fixtures)
+from support.leases import short_lease  # noqa: F401 (a fixture)
 
 import wheelcron
 from wheelcron.web.dashboards import sessions

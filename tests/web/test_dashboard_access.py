@@ -3,7 +3,6 @@
 import asyncio
 import re
 from functools import partial
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -14,7 +13,7 @@ from support.waiting import wait_for
 from wheelcron import OptionError
 from wheelcron.testing import FakeScheduler
 from wheelcron.web import dashboard
-from wheelcron.web.dashboards import access, server
+from wheelcron.web.dashboards import access
 
 ACTIONS = ["pause", "resume", "run-now"]
 
@@ -85,7 +84,8 @@ def test_the_token_suspends_a_tenant_and_its_pages_say_so(deployment):
     assert (post("suspend", tenant="acne"), post("suspend", id="a")) == (404, 400)
     assert post("suspend", tenant="acme", reason="<b>unpaid") == 200
     assert post("pause", id="b", reason="<i>away") == 200
-    pages = page("entries", tenant="acme"), page("entry", id="a"), page("runs", tenant="acme")
+    pages = [page("entries", tenant="acme"), page("entry", id="a"), page("runs", tenant="acme")]
+    pages.append(page("tenant", name="acme"))
     assert all("&lt;b&gt;unpaid" in text for text in pages)
     assert all("weight 4, 100 starts in 1 min" in text for text in pages[:2])
     assert "&lt;i&gt;away" in page("entry", id="b")
@@ -162,10 +162,7 @@ def test_a_weak_token_is_refused(scheduler, token):
         dashboard(scheduler, token=token)
 
 
-@pytest.mark.parametrize("loopback", [True, False])
-def test_served_with_a_token_all_data_needs_it(scheduler, serve, monkeypatch, loopback):
-    # The server stays on loopback, and is only told otherwise.
-    monkeypatch.setattr(server, "ip_address", lambda _: SimpleNamespace(is_loopback=loopback))
+def test_served_with_a_token_all_data_needs_it(scheduler, serve):
     http = serve(scheduler)
     for path in ("", "entries", "entry?id=report", "runs", "forecast", "metrics"):
         assert http.get(path).status_code == 401

@@ -20,5 +20,6 @@ def test_an_entrys_page_says_why_runs_did_not_happen_and_which_will_not(serve):
     page = read(http, "entry", id="a")
     assert "Paused until" not in page
     assert "Last paused from 2030-01-01 01:00:00 to 2030-01-01 03:30:00" in page
+    assert "Nothing was due from 2030-01-01 01:00:00 to 2030-01-01 03:30:00, while it was" in page
     assert "Will skip 2030-01-01 04:00" in page
     assert "Runs left 2 of 3" in page

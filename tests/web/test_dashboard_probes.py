@@ -61,16 +61,21 @@ def test_a_stores_series_outlive_its_replicas_and_never_fall(store, stack, serve
     client = stack.enter_context(wheelcron.Client(**store))
     client.add("@yearly", nothing, id="report")
     http = serve(client)
-    series = scrape(http).keys()
+
+    def counted():
+        """The prediction comes and goes with the replicas' recorded durations."""
+        return {name: value for name, value in scrape(http).items() if name[0] != "workers_needed"}
+
+    series = counted().keys()
     for boots in (1, 2):
         scheduler = new_scheduler(**store)
         scheduler.start()
         scheduler.run_now("report")
         wait_for(lambda n=boots: scrape(http)["runs_total", "ok"] == n, "the run")
-        assert scrape(http).keys() == series
+        assert counted().keys() == series
         assert scrape(http)["firing",] == 1
         scheduler.stop()
-        stopped = scrape(http)
+        stopped = counted()
         assert stopped.keys() == series
         assert stopped["firing",] == stopped["replicas",] == 0
         assert stopped["runs_total", "ok"] == stopped["duration_seconds_count",] == boots
@@ -87,7 +92,7 @@ def test_a_stores_series_outlive_its_replicas_and_never_fall(store, stack, serve
         for condition in ("id = 0", "id = 1", f"id = {id}", "id > 0"):
             with live.writing():
                 totals.forget_replicas(live, condition)
-            assert scrape(http) == stopped
+            assert counted() == stopped
 
     service_of(client).store.connections.use(rejoin_and_forget)
     assert not service_of(client).store.replicas()

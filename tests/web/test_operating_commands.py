@@ -95,12 +95,20 @@ def test_forecast_of_a_store(project):
         client.add_many(NewEntry("0 1 * * *", nothing, id=str(n)) for n in range(3))
     words = "forecast", "--store", STORE, "--start", "2100-01-01T00:00"
     found = json.loads(project.call(*words, "--span", "3h", "--step", "1h", "--json").stdout)
-    share = {"schedule": "0 1 * * *", "tz": "UTC", "jitter": 0, "entries": 3, "count": 3}
+    share = {
+        "schedule": "0 1 * * *",
+        "tz": "UTC",
+        "jitter": 0,
+        "spread": 0,
+        "entries": 3,
+        "count": 3,
+    }
     assert found == {
         "start": "2100-01-01T00:00:00+00:00",
         "step": 3600,
         "counts": [0, 3, 0],
         "peaks": [{"at": "2100-01-01T01:00:00+00:00", "count": 3, "schedules": [share]}],
+        "prediction": None,
     }
     assert "Nothing is due" in project.call(*words, "--span", "30m").stderr
     assert "100,000 steps" in project.refusal(*words, "--span", "365d")

@@ -1,5 +1,6 @@
 """Words for the command line and pages: users' text, counts, schedules, lengths and advice."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
@@ -16,6 +17,17 @@ def safe(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def unspelt(text: str) -> str:
+    """Undoes `safe`, for a name that was copied from a page. No name has a NUL or a surrogate."""
+
+    def character(found: re.Match[str]) -> str:
+        meant = found[0].encode().decode("unicode_escape")
+        return found[0] if meant.isprintable() else meant
+
+    codes = r"[nrt]|x(?!00)[0-9a-f]{2}|u(?!0000|d[89a-f])[0-9a-f]{4}|U00(?:0[1-9a-f]|10)[0-9a-f]{4}"
+    return re.sub(rf"\\(?:{codes})", character, text)
 
 
 def safe_lines(text: str, indent: str = "") -> str:

@@ -56,7 +56,8 @@ class DashboardAdmin(admin.ModelAdmin):  # type: ignore[misc]
 
 def _record(request: Any, action: str) -> None:
     """Among the admin's recent actions, so that it is known who did it."""
-    subject = request.GET.get("id") or f"tenant {request.GET.get('tenant')}"
+    query = request.GET
+    subject = query.get("id") or query.get("key") or f"tenant {query.get('tenant')}"
     LogEntry.objects.create(
         user_id=request.user.pk,
         content_type=ContentType.objects.get_for_model(Dashboard),

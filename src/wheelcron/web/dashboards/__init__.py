@@ -5,17 +5,17 @@
 With a store, the pages show every replica. Without one, they show only their own scheduler. They
 load nothing from elsewhere, and work without JavaScript.
 
-The overview opens with one or more of these:
-
-| It says | When |
+| Page | Shows |
 |---|---|
-| Keeping up | None of the rest holds. |
-| Running late | A run that ended in the last minute had started 10 s or more late. |
-| Falling behind | Runs have waited for a worker for 10 s without a break. |
-| Nothing is firing | The scheduler is on standby or stopping, or no replica is alive. |
-| Some entries are not firing | A shard has no live owner, as happens briefly in a deploy. |
-| The store is lost, Redis is lost | It does not answer. |
-| A replica is in trouble | It gives its reason, such as a wrong clock. |
+| Overview | Health, overdue runs, outcomes, failing tenants, the forecast, replicas and workers |
+| Entries | A search by id or tenant, or those that are failing or paused |
+| An entry | Its schedule and calendar in words, its runs in progress or waiting, and its history |
+| A tenant | Its plan, usage and suspension, what its runs wait for, and its history |
+| Running | Every run in progress, with a button to cancel it |
+| Runs | The history, by tenant and outcome |
+
+A page waits 1.5 s for replicas to say what is running, and tells you if one did not. History finds
+an entry that has ended by its whole id; or by a part, among the last 500 runs and 500 failures.
 
 ## Access
 
@@ -29,7 +29,7 @@ Served alone with no token, it starts only on a loopback address. It then answer
 
 Reading covers every page and `/metrics`. A traceback shows whatever a job put in its exception,
 even while arguments are hidden. The server speaks plain HTTP, so put TLS in front of it where the
-network is not trusted.
+network is not trusted. The cookie is then `Secure`.
 
 A browser signs in for 12 hours. Signing out ends that session in every process, and changing the
 token ends all of them. Sessions are kept in the store, so while that is lost only the bearer token
@@ -42,15 +42,39 @@ curl -X POST -H "Authorization: Bearer $WHEELCRON_TOKEN" "localhost:8080/suspend
 ```
 
 `/pause` and `/resume` take `id` or `tenant`. `/suspend` and `/unsuspend` take `tenant`. `/pause`
-and `/suspend` may have a `reason`. `/run-now` takes `id`, and answers with the run's `key`. A name
-that matches nothing gets a 404. Each edit is logged, and edits from another site are refused. No
-route adds an entry or changes its job.
+and `/suspend` may have a `reason`. `/run-now` takes `id`, and answers with the run's `key`.
+`/cancel` takes a `key` and perhaps a `reason`, and answers whether it `found` the run. A name that
+matches nothing gets a 404. Each edit is logged, and edits from another site are refused. No route
+adds an entry or changes its job.
 
 ## Health
 
-`/healthz` needs no token, and says `{"ok": true}` or `{"ok": false}`. Its status is 503 if the
-store is lost, or if the scheduler has stopped or has not answered in 5 s. It is 200 on standby and
-with Redis lost, which a restart would not mend.
+The overview, `/healthz` and the metrics give one verdict: `good`, `warn` or `bad`. A run is overdue
+once its own options would let it start, so a jitter or a backoff does not count. Shares are of the
+last five minutes, and are `bad` only with ten runs or more.
+
+| Problem | Level | When |
+|---|---|---|
+| `store_lost`, `redis_lost` | `bad` | It does not answer. |
+| `not_firing` | `warn`, `bad` | Every replica is on standby or stopping; none is alive. |
+| `partly_firing` | `warn`, `bad` | Shards are loading; a shard has no live owner. |
+| `replica_trouble` | `bad` | A replica gives a reason, such as a wrong clock. |
+| `losing_runs` | `warn`, `bad` | Any occurrence was missed, or 1% skipped unasked; 10% in all. |
+| `falling_behind` | `bad` | A run is 10 s overdue for a worker, the store, Redis or its job. |
+| `held_back` | `warn` | It is so for a limit, a rate, a throttle, an earlier run or `start`. |
+| `failing` | `warn`, `bad` | 5% of runs failed; half did. |
+| `running_late` | `warn` | A run that ended in the last minute had started 10 s late. |
+| `replica_lost` | `warn` | One went without stopping, in the last ten minutes. |
+
+`/healthz` needs no token, and names nobody:
+
+```json
+{"ok": true, "health": "bad", "problems": ["falling_behind"]}
+```
+
+Its status is 503, and `ok` is false, only if the store is lost, or if the scheduler has stopped or
+has not answered in 5 s (`no_answer`). So a liveness probe restarts no scheduler for being
+overloaded, on standby or without Redis.
 
 ## Metrics
 
@@ -59,15 +83,20 @@ entry, a tenant or a replica.
 
 | Metric | Type | Meaning |
 |---|---|---|
+| `health` | gauge | 0 for `good`, 1 for `warn` and 2 for `bad` |
+| `problem{problem}` | gauge | The same, for each problem above |
 | `runs_total{outcome}` | counter | Runs that ended so. Each missed occurrence counts. |
 | `lateness_seconds` | histogram | From the due time, plus any jitter, to the first run's start |
 | `duration_seconds` | histogram | How long runs took |
 | `queued_runs` | gauge | Runs that have yet to start, whatever they wait for |
 | `ready_runs` | gauge | Queued runs that lack only a worker |
+| `overdue_runs{cause}` | gauge | Runs that have been overdue for a second or more |
+| `oldest_overdue_seconds{cause}` | gauge | How long the oldest of those has waited |
 | `running_runs` | gauge | Runs in progress |
 | `entries` | gauge | Entries. A replica counts those of its own shards. |
 | `firing` | gauge | 1 once started, and 0 on standby |
 | `workers` | gauge | Workers that are ready |
+| `workers_needed{within}` | gauge | Workers that start the next 15 minutes' runs within so many s |
 | `worker_restarts_total` | counter | Workers that were replaced |
 | `elsewhere_total` | counter | Occurrences that another replica claimed |
 | `dropped_total` | counter | Records that were lost to a bound |
@@ -75,8 +104,13 @@ entry, a tenant or a replica.
 | `shards` | gauge | Shards that are owned, of 128 |
 | `replicas` | gauge | Live replicas. Only a store's dashboard has it. |
 
-A scheduler reports itself alone. `wheelcron dashboard` reports the whole store under the same
-names, and its counters do not fall at a deploy. Scrape every replica or one dashboard, and do not
-sum both. A run enters the histograms when it ends, and a time that is less than an eighth below a
-bound may be counted above it.
+A `cause` is `worker`; the tenant's `limit` or `rate`; a `throttle`; `overlap`, for an earlier run
+of the entry; a `claim` in Redis; the `store`; a `job` that cannot be loaded; or the scheduler's
+`start`. With more than 50,000 runs waiting, these figures lag by a second for each 50,000.
+
+A scheduler reports itself alone, but for `health`, `problem` and `workers_needed`, which are of the
+whole store: take their maximum. `wheelcron dashboard` reports the whole store under the same names,
+and its counters do not fall at a deploy. Scrape every replica or one dashboard, and do not sum
+both. A run enters the histograms when it ends, and a time that is less than an eighth below a bound
+may be counted above it.
 """

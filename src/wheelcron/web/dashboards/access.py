@@ -110,7 +110,17 @@ def is_cross_site(request: Request) -> bool:
     return request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
 
 
+def _came_by_tls(request: Request) -> bool:
+    """A server trusts only proxies that it is told of. A false header harms only its sender."""
+    headers = request.headers
+    return (
+        request.scope["scheme"] == "https"
+        or headers.get("origin", "").startswith("https:")
+        or headers.get("x-forwarded-proto", "").lower().startswith("https")
+    )
+
+
 def _set_cookie(request: Request, response: Response, value: str, seconds: int) -> None:
     # With no path, a browser keeps it for the folder that it sees, whatever a proxy has rewritten.
-    secure = request.scope["scheme"] == "https"
+    secure = _came_by_tls(request)
     response.set_cookie(_COOKIE, value, seconds, path=None, secure=secure, httponly=True)

@@ -19,11 +19,15 @@ from wheelcron._model.errors import OptionError, SchedulerError, StoreError, Unk
 from wheelcron.web import tokens
 from wheelcron.web.dashboards import metrics, patience
 from wheelcron.web.dashboards.access import GUEST, Access, is_cross_site
+from wheelcron.web.dashboards.edits import ACTIONS, Edits, page_of
+from wheelcron.web.dashboards.entry_pages import EntryPages
 from wheelcron.web.dashboards.health import NO_ANSWER, judge
-from wheelcron.web.dashboards.pages import Page, Pages
+from wheelcron.web.dashboards.pages import Pages
+from wheelcron.web.dashboards.queries import Page
 from wheelcron.web.dashboards.rendering import compile_templates, render
 from wheelcron.web.dashboards.sessions import Sessions
 from wheelcron.web.dashboards.source import Cluster, ReplicaView, Source
+from wheelcron.web.dashboards.tenant_pages import TenantPages
 
 T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -31,7 +35,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 _log = logging.getLogger("wheelcron")
 _LARGEST_FORM = 4096
 _PEERS_SECONDS = 0.5
-_OWN_PAGE = re.compile(r"(entries|entry|runs|forecast)(\?[!-~]*)?")
+_OWN_PAGE = re.compile(r"(entries|entry|tenants?|running|runs|failures|forecast)(\?[!-~]*)?")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
@@ -53,9 +57,12 @@ def dashboard(
 ) -> Starlette:
     """An ASGI app with the pages, /metrics and /healthz.
 
-    Whoever has `token` may read, pause, resume and run entries, and suspend tenants. With
-    `private=False`, anyone whom the application lets through may read. /healthz is open, and
+    Whoever has `token` may read, pause, resume and run entries, cancel runs, and suspend tenants.
+    With `private=False`, anyone whom the application lets through may read. /healthz is open, and
     gives only a level and the kinds of problem.
+
+    `show_arguments` shows the arguments and results of entries. The dependencies of FastAPI do not
+    apply to a mounted app, so guard one that is not private with middleware or a proxy.
     """
     if not isinstance(scheduler_or_client, Handle):
         given = type(scheduler_or_client).__name__
@@ -73,53 +80,38 @@ def build(
 ) -> Starlette:
     compile_templates()
     source = Source(handle)
-    site, pages = _Site(source, access, caller), Pages(source, show_arguments)
+    site, pages = _Site(source, access, show_arguments, caller), Pages(source)
+    entries, tenants = EntryPages(source, show_arguments), TenantPages(source)
     # Every link is relative and every page is at one depth, so it works under any prefix.
     return Starlette(
         routes=[
             site.page("/", pages.overview),
-            site.page("/entries", pages.entries),
-            site.page("/entry", pages.entry),
+            site.page("/entries", entries.entries),
+            site.page("/entry", entries.entry),
+            site.page("/tenants", tenants.tenants),
+            site.page("/tenant", tenants.tenant),
+            site.page("/running", pages.running),
+            site.page("/failures", pages.failures),
             site.page("/runs", pages.runs),
             site.page("/forecast", pages.forecast),
             site.route("/metrics", site.scrape, "GET"),
             Route("/healthz", site.health, name="healthz"),
             site.route("/sign-in", site.sign_in, "GET", "POST"),
             site.route("/sign-out", site.sign_out, "POST"),
-            *(
-                site.route(f"/{action}", partial(site.edit, action), "POST")
-                for action in ("pause", "resume", "run-now", "suspend", "unsuspend")
-            ),
+            *(site.route(f"/{name}", partial(site.edit, name), "GET", "POST") for name in ACTIONS),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
         ]
     )
 
 
-def _set_suspended(source: Source, suspended: bool, tenant: str, reason: str | None) -> None:
-    if not source.service.knows_tenant(tenant):
-        raise HTTPException(404, f"the tenant {tenant!r} has no entries and no settings")
-    if suspended:
-        source.handle.suspend(tenant, reason)
-    else:
-        source.handle.unsuspend(tenant)
-
-
-def _set_paused(
-    source: Source, paused: bool, id: str | None, tenant: str | None, reason: str | None
-) -> None:
-    # The library ignores an unknown tenant, but here a mistyped name must not look like success.
-    if id is None and tenant is not None and not source.has_tenant(tenant):
-        raise HTTPException(404, f"no entry has the tenant {tenant!r}")
-    if paused:
-        source.handle.pause(id, tenant=tenant, reason=reason)
-    else:
-        source.handle.resume(id, tenant=tenant)
-
-
 class _Site:
-    def __init__(self, source: Source, access: Access, caller: type[patience.Patience]) -> None:
+    def __init__(
+        self, source: Source, access: Access, show_arguments: bool, caller: type[patience.Patience]
+    ) -> None:
         self._source = source
         self._access = access
+        self._show_arguments = show_arguments
+        self._edits = Edits(source)
         self._patience = caller()
         # Threads apart, so that slow pages fail no health check, scrape or sign-out.
         self._health_patience = caller()
@@ -198,36 +190,32 @@ class _Site:
 
     async def sign_out(self, request: Request) -> Response:
         self._check_has_token(request)
-        await self._check_editor(request)
+        self._check_editor(request, await _form(request))
         response = RedirectResponse("./", 303)
         await self._with_sessions(partial(self._access.sign_out, request, response))
         return response
 
     async def edit(self, action: str, request: Request) -> Response:
-        await self._check_editor(request)
-        id, tenant = request.query_params.get("id"), request.query_params.get("tenant")
-        call: Callable[[], str | None]
-        reason = request.query_params.get("reason")
-        if action in ("pause", "resume"):
-            call = partial(_set_paused, self._source, action == "pause", id, tenant, reason)
-        elif action != "run-now":
-            if tenant is None or id is not None:
-                raise OptionError(f"{action} takes a tenant")
-            call = partial(_set_suspended, self._source, action == "suspend", tenant, reason)
-        elif id is not None and tenant is None:
-            call = partial(self._source.handle.run_now, id)
-        else:
-            raise OptionError("run-now takes an id")
+        if request.method != "POST":  # an application's own sign-in page leads back here
+            self._check_reader(request)
+            if "text/html" not in request.headers.get("accept", ""):
+                raise HTTPException(405, f"{action} takes a POST")
+            return RedirectResponse(_way_back(request), 303)
+        by_button = not tokens.has_bearer(request, self._access.token)
+        form = await _form(request) if by_button else {}
+        self._check_editor(request, form, action)
+        fields = {"reason": form.get("reason", "").strip(), **request.query_params}
         try:
-            key = await self._patience.call(call)
+            answer = await self._patience.call(self._edits.prepare(action, fields, by_button))
         except TimeoutError:
             cause = f"{self._source.name} has not answered; the {action} may still take effect"
             raise HTTPException(503, cause) from None
-        page, field, name = ("entries", "tenant", tenant) if id is None else ("entry", "id", id)
-        _log.info("dashboard: %s, for the %s %r", action, field, name)
-        if tokens.has_bearer(request, self._access.token):
-            return JSONResponse({"ok": True, "key": key} if key else {"ok": True})
-        return RedirectResponse(f"{page}?{urlencode({field: name, 'done': action})}", 303)
+        field = next(name for name in ("key", "id", "tenant") if name in fields)
+        _log.info("dashboard: %s, for the %s %r", action, field, fields[field])
+        if not by_button:
+            return JSONResponse({"ok": True, **answer})
+        done = action if answer.pop("found", True) else "too-late"
+        return RedirectResponse(_after_edit(request, done=done, **answer), 303)
 
     async def _find_session(self, request: Request) -> None:
         if guest := request.scope.get(GUEST):
@@ -261,16 +249,18 @@ class _Site:
             cause = read_only if self._may_read(request) else self._access.what_to_set
             raise HTTPException(403, cause)
 
-    async def _check_editor(self, request: Request) -> None:
+    def _check_editor(self, request: Request, form: dict[str, str], action: str = "") -> None:
         if GUEST in request.scope and request.state.wheelcron_form_key:
             return
         self._check_has_token(request)
         if tokens.has_bearer(request, self._access.token):
             return
+        dropped = f", so the {action} was not carried out" if action else ""
         if (form_key := request.state.wheelcron_form_key) is None:
-            raise HTTPException(401, "this needs the token")
-        if not tokens.matches((await _form(request)).get("key", ""), form_key):
-            raise HTTPException(403, "this form is not from your session; reload its page")
+            why = "your sign-in has ended" if "key" in form else "this needs the token"
+            raise HTTPException(401, f"{why}{dropped}")
+        if not tokens.matches(form.get("key", ""), form_key):
+            raise HTTPException(403, f"this form is not from your session{dropped}; reload it")
 
     def _refusal(self, request: Request, status: int, cause: str) -> Response:
         response: Response
@@ -287,26 +277,38 @@ class _Site:
         return response
 
     def _render(self, request: Request, page: Page) -> Response:
-        name, values = page
-        return render(
-            name,
-            now=self._source.now(),
-            back=_way_back(request),
-            form_key=request.state.wheelcron_form_key,
-            guest=request.scope.get(GUEST),
-            can_sign_in=bool(self._access.token),
-            may_read=self._may_read(request),
-            **values,
-        )
+        (name, values), query = page, request.query_params
+        common = {
+            "now": self._source.now(),
+            "back": _way_back(request),
+            "form_key": request.state.wheelcron_form_key,
+            "guest": request.scope.get(GUEST),
+            "can_sign_in": bool(self._access.token),
+            "may_read": self._may_read(request),
+            "stored": self._source.service.stored,
+            "show_results": self._show_arguments,  # they are the customers' data too
+            "done": query.get("done"),
+            "done_key": query.get("key"),
+            "dropped": query["dropped"] if query.get("dropped") in ACTIONS else None,
+        }
+        return render(name, **common | values)
 
 
 def _way_back(request: Request) -> str:
     """The page to return to after signing in, which is always one of the dashboard's own."""
     here = request.scope["path"].rpartition("/")[2]
+    if here in ACTIONS:
+        return _after_edit(request, dropped=here)
     if query := request.scope["query_string"].decode("latin-1"):
         here += f"?{query}"
     back = request.query_params.get("back", here)
     return back if _OWN_PAGE.fullmatch(back) else "./"
+
+
+def _after_edit(request: Request, **notice: str) -> str:
+    back = request.query_params.get("back", "")
+    page = back if _OWN_PAGE.fullmatch(back) else page_of(request.query_params)
+    return f"{page}{'&' if '?' in page else '?'}{urlencode(notice)}"
 
 
 async def _form(request: Request) -> dict[str, str]:

@@ -120,7 +120,7 @@ def _on_outcomes(cluster: Cluster) -> Iterator[Finding]:
         yield Finding(level, "losing_runs", detail, "runs?outcome=unrun")
     if level := _level_of(failed, ran, _FAILED_SHARES):
         detail = f"{failed:,} of {counted(ran, 'run')} failed {period}"
-        yield Finding(level, "failing", detail, "runs?outcome=failed")
+        yield Finding(level, "failing", detail, "failures")
 
 
 def _on_waiting(cluster: Cluster) -> Iterator[Finding]:
@@ -139,8 +139,7 @@ def _on_waiting(cluster: Cluster) -> Iterator[Finding]:
 
 
 def _on_losses(cluster: Cluster) -> Iterator[Finding]:
-    lost = [each for each in cluster.replicas if not (each.alive or each.status["stopping"])]
-    for replica in lost[:_LOSSES_SHOWN]:
+    for replica in cluster.lost[:_LOSSES_SHOWN]:
         ago = (cluster.now - replica.heard).total_seconds()
         if ago < _LOSS_SHOWN_SECONDS:
             heard = f"{replica.name} was last heard from {length_of(round(ago))} ago"

@@ -20,6 +20,7 @@ from wheelcron._model.errors import StoreError
 from wheelcron._model.outcomes import Outcome
 from wheelcron._model.waiting import OVERDUE_CAUSES
 from wheelcron._store.totals import counters_of
+from wheelcron.web.dashboards import workers_needed
 from wheelcron.web.dashboards.backlogs import backlogs
 from wheelcron.web.dashboards.health import LEVELS, PROBLEMS, Health, judge
 from wheelcron.web.dashboards.source import Cluster, ReplicaView, Source, Status
@@ -57,7 +58,7 @@ def respond(source: Source, own: list[ReplicaView], cluster: Cluster) -> Respons
     Health is always that of the whole, as on the overview.
     """
     families = _of_scheduler(own[0].status) if own else _of_store(source, cluster)
-    scrape = _Scrape([*families, *_of_health(judge(cluster))])
+    scrape = _Scrape([*families, *_of_health(judge(cluster)), *workers_needed.gauges(source)])
     return Response(generate_latest(scrape), media_type=_TEXT_FORMAT)
 
 

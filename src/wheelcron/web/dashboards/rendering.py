@@ -1,13 +1,17 @@
 """Fills in the templates. Every value is escaped, and its invisible characters are spelt out."""
 
+import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import jinja2
-from markupsafe import escape
+from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from wheelcron._model.options import OPTIONS
+from wheelcron._model.outcomes import FAILURES, Outcome
+from wheelcron._model.waiting import CAUSES
 from wheelcron._model.wording import (
     advice,
     cause_of,
@@ -17,8 +21,11 @@ from wheelcron._model.wording import (
     safe,
     safe_lines,
     schedule_text,
+    settings_in_words,
 )
 from wheelcron.web.dashboards.charts import spikes
+
+_LONGEST_VALUE = 10_000  # characters
 
 
 def render(name: str, /, **values: object) -> HTMLResponse:
@@ -34,6 +41,15 @@ def compile_templates() -> None:
 def _link(page: str, /, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{page}?{given}" if given else page
+
+
+def _typed(text: str | None) -> Markup:
+    """For a box, which must send back what was typed. It cannot hold a line break, though."""
+    return escape("".join(safe(each) if each < " " else each for each in text or ""))
+
+
+def _clipped(text: str) -> str:
+    return text[:_LONGEST_VALUE] + "…" * (len(text) > _LONGEST_VALUE)
 
 
 def _relative(moment: datetime, now: datetime) -> str:
@@ -56,17 +72,22 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(link=_link, OPTIONS=OPTIONS)
+_templates.globals.update(link=_link, CAUSES=CAUSES, OPTIONS=OPTIONS, OUTCOMES=[*map(str, Outcome)])
 _templates.filters.update(
     advice=advice,
     cause=cause_of,
+    clipped=_clipped,
     counted=counted,
+    failures=lambda usage: sum(getattr(usage, outcome) for outcome in FAILURES),
+    json=lambda value: json.dumps(value, ensure_ascii=False),
     lines=lambda text: escape(safe_lines(text)),
     number="{:,}".format,
+    plan=lambda tenant: settings_in_words(asdict(tenant)),
     relative=_relative,
     remedy=remedy,
     schedule_text=schedule_text,
     seconds=length_of,
     spikes=spikes,
+    typed=_typed,
     utc=_utc,
 )

@@ -44,6 +44,11 @@ class Cluster(NamedTuple):
     def alive(self) -> list[ReplicaView]:
         return [replica for replica in self.replicas if replica.alive]
 
+    @property
+    def lost(self) -> list[ReplicaView]:
+        """Those that went without stopping, the latest first."""
+        return [each for each in self.replicas if not (each.alive or each.status["stopping"])]
+
 
 class Source:
     def __init__(self, handle: Handle) -> None:
@@ -105,6 +110,15 @@ class Source:
     def has_tenant(self, tenant: str) -> bool:
         """It reads rows, so that no entry's arguments are loaded."""
         return self.service.has_entries(encoded_name("tenant", tenant))
+
+    def has_heard_of(self, tenant: str) -> bool:
+        return self.service.knows_tenant(tenant) or bool(
+            self.handle.history(tenant=tenant, limit=1)
+        )
+
+    def forgotten(self) -> int:
+        """How many runs have left the history for want of room. A store keeps them by age."""
+        return 0 if self._store else self.handle.stats().forgotten
 
     def totals(self) -> Counter[str]:
         """The counters of all the store's replicas, past and present."""
