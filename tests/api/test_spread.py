@@ -59,8 +59,17 @@ def test_with_no_peak_the_whole_window_is_used():
 def test_a_huge_peak_does_not_crowd_the_rest_into_a_moment():
     given = entries("fixed", 3000, "0 9 * * *") + entries("movable", 100, "0 9 * * *", spread=600)
     found = places(scheduler_with(given).advance(900)).values()
-    assert 390 <= min(found) < 420
+    assert 290 <= min(found) < 320
     assert max(found) > 580
+
+
+def test_slow_runs_are_not_crowded_by_peaks_of_many_quick_ones():
+    scheduler = FakeScheduler(MONDAY, workers=4, max_workers=4)
+    scheduler.add_many(entries("early", 600, "0 9 * * *") + entries("late", 600, "5 9 * * *"))
+    for number in range(500):
+        scheduler.add("0 9 * * *", lambda: scheduler.spend(2), id=f"movable{number}", spread=600)
+    scheduler.advance(900)
+    assert scheduler.stats().lateness.max < 15
 
 
 def test_an_entry_keeps_its_place_on_days_without_the_peak_and_after_a_restart():

@@ -121,7 +121,7 @@ def test_a_forecast_of_one_long_step_goes_in_slices():
     end = START_MS + 365 * DAY
     census = Census(START_MS, START_MS, end, end - START_MS, 1)
     census.add(timetable(HALVES), START_MS, 0, NEVER, 0, 3)
-    *turns, [(counts, [(_, [(*_, entries, count)])])] = conclude(census)
+    *turns, [(counts, [(_, [(*_, entries, count, _)])])] = conclude(census)
     assert (counts, entries, count) == ([3 * 365 * 86_400], 3, 3 * 365 * 86_400)
     assert len(turns) > 40
 

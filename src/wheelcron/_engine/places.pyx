@@ -26,7 +26,7 @@ cdef enum:
     REST = 10  # times as long as the last profile took to make
 
 # The profile counts runs and knows no durations, so entries are never crowded into less than this.
-cdef double LEAST_OPEN = 1.0 / 3
+cdef double LEAST_OPEN = 0.5
 cdef Py_ssize_t SPREAD = Options._fields.index("spread")
 
 
