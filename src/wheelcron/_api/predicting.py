@@ -2,12 +2,13 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
 from heapq import nlargest
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Literal
 
+from wheelcron._api.pool_shapes import shape_of
 from wheelcron._api.prediction import (
     LONGEST_DAYS,
     TOLERATED_SECONDS,
@@ -18,17 +19,14 @@ from wheelcron._api.prediction import (
 )
 from wheelcron._api.service import Service
 from wheelcron._engine.prediction.planner import Findings, Planner, let_others_run
-from wheelcron._engine.prediction.shapes import BOUNDLESS, PoolRow, PoolShape
+from wheelcron._engine.prediction.shapes import BOUNDLESS, PoolRow
 from wheelcron._engine.prediction.workload import Workload
 from wheelcron._model import operations
 from wheelcron._model.checks import instant, whole_number
 from wheelcron._model.errors import OptionError, SchedulerError
 from wheelcron._model.rows import JobSpec, Plain
-from wheelcron._model.settings import SETTINGS
 from wheelcron._model.tenants import DEFAULTS, UNSET, in_force
 from wheelcron._model.times import from_ms
-from wheelcron._runtime.supervisor.lanes import has_own_workers, most_for_a_lane
-from wheelcron._runtime.supervisor.sizing import PATIENCE, kept_for_spares
 
 _WORST = 5
 _MOSTLY = 0.8  # of the lateness remains with any number of workers, so the pool is not its cause
@@ -105,7 +103,7 @@ def _planner(service: Service, opens: int, closes: int, pools: list[PoolRow]) ->
     if workload.has_spread:
         workload.profile = service.execute(operations.load_profile, now)
     used = [pool for pool in pools if pool.is_firing] or pools[:1]
-    return Planner(workload, _as_one([pool.sizes for pool in used], workload.has_tenants()))
+    return Planner(workload, shape_of(used, workload.has_tenants()))
 
 
 def _known_to_be_async(jobs: list[Plain]) -> Iterator[Plain]:
@@ -114,33 +112,6 @@ def _known_to_be_async(jobs: list[Plain]) -> Iterator[Plain]:
         module, _, function = name.partition(":")
         if inspect.iscoroutinefunction(getattr(sys.modules.get(module), function, None)):
             yield name, True, []
-
-
-def _as_one(pools: list[Mapping[str, Any]], has_tenants: bool) -> PoolShape:
-    """Shards share the load evenly. An elastic pool has grown by the time that a peak comes."""
-    if not pools:
-        return PoolShape(1, SETTINGS["threads"].default, SETTINGS["concurrency"].default, 0)
-
-    def total(of: Callable[[Mapping[str, Any]], float]) -> int:
-        return int(min(sum(map(of, pools)), BOUNDLESS))
-
-    def regular(pool: Mapping[str, Any]) -> int:
-        workers, headroom = pool["workers"], pool["max_workers"] - pool["workers"]
-        if pool["elastic"]:
-            return int(workers + headroom - has_tenants * kept_for_spares(workers, headroom))
-        return int(workers + min(headroom, 2 * workers) * has_own_workers(pool))
-
-    workers = total(regular)
-    return PoolShape(
-        workers,
-        round(total(lambda pool: pool["threads"] * regular(pool)) / workers),
-        round(total(lambda pool: pool["concurrency"] * regular(pool)) / workers),
-        total(lambda pool: pool["tenant_limit"]),
-        total(most_for_a_lane),
-        all(map(has_own_workers, pools)),
-        total(lambda pool: pool["max_workers"]) - workers,
-        0 if all(pool["elastic"] for pool in pools) else PATIENCE * 1000,
-    )
 
 
 def _cause(

@@ -1,5 +1,7 @@
 """Packs what a prediction needs of each entry, in lots that can cross a pipe."""
 
+from operator import itemgetter
+
 from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
@@ -13,11 +15,14 @@ from wheelcron._engine.table cimport *
 from wheelcron._model.rows cimport JOB_NAME
 from wheelcron._schedule.timetable cimport Timetable
 
-from wheelcron._model.options import options_of
+from wheelcron._engine.prediction.shapes import TIMING_OPTIONS
+from wheelcron._model.options import Options, options_of
 from wheelcron._schedule import unpack
 
 cdef enum:
     MOST_REMEMBERED = 80_000  # growing a larger dict would stall the supervisor's loop
+
+cdef object timing_of = itemgetter(*map(Options._fields.index, TIMING_OPTIONS))
 
 
 @cython.final
@@ -65,6 +70,8 @@ cdef class Gatherer:
     cdef int64_t floor, end
     cdef Buffer lot
     cdef Numbering timetables, jobs, options
+    cdef object last_options
+    cdef uint32_t last_number
 
     def __cinit__(self, int64_t floor, int64_t end):
         self.floor, self.end, self.lot = floor, end, Buffer()
@@ -110,7 +117,7 @@ cdef class Gatherer:
             item.duration = last_duration(table, index)
             item.timetable = self.timetables.of(timetable, key)
             item.job = self.jobs.of(job, (job.spec[<int>JOB_NAME], job.is_async))
-            item.options = self.options.of(policy, policy.spec)
+            item.options = self._number_of(policy.spec)
             if policy.max_runs or is_watched(table, index):
                 item.first = entry.next
                 budget -= self._write_spells(
@@ -136,12 +143,22 @@ cdef class Gatherer:
             item.duration = length_of(<const Record*><char*>last_run)
         item.timetable = self.timetables.of(key, key)
         item.job = self.jobs.of(job, (job, False))
-        item.options = self.options.of(options, options)
+        item.options = self._number_of(options)
         cdef Name name = Name(id, len(id), 0), owner = Name(tenant, len(tenant), 0)
         if most != NEVER or marks.skips:
             self._write_spells(item, &name, &owner, timetable, options, marks.skips, most)
         else:
             self._write(&item, &name, &owner)
+
+    cdef int64_t _number_of(self, options) except -1:
+        """Entries that differ only in what cannot matter, such as their start, share a number."""
+        if options is not self.last_options:
+            values = timing_of(options)
+            end, jitter, spread = values[:3]
+            if end is not None and end >= self.end + jitter + spread + 1000:
+                values = None, *values[1:]
+            self.last_options, self.last_number = options, self.options.of(values, values)
+        return self.last_number
 
     cdef int _write(self, Gathered* item, Name* id, Name* tenant) except -1:
         item.id_size, item.tenant_size = id.size, tenant.size
@@ -171,7 +188,7 @@ cdef class Gatherer:
                         ended = tuple(options._replace(end=following - 1))
                     else:
                         ended = plain
-                    item.options = self.options.of(ended, ended)
+                    item.options = self._number_of(ended)
                     name = Name(own_id, len(own_id), 0)
                     self._write(&item, &name, tenant)
                     own_id = b"%s\0%d" % (id.text[:id.size], skip)

@@ -6,20 +6,24 @@ caller's other threads get a turn.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import chain
-from operator import attrgetter
+from operator import add, attrgetter
 from time import sleep
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wheelcron._engine.prediction.demand import Demand
 from wheelcron._engine.prediction.replay import Replay
 from wheelcron._engine.prediction.shapes import BOUNDLESS, Delay, PoolShape, Replayed, Stretch
 from wheelcron._engine.prediction.workload import Workload
 
+Key = TypeVar("Key")
+
 _SLICE = 2000
 _SMALL = 100_000  # occurrences
 _ALLOWANCE, _TRIAL_ALLOWANCE = 1_200_000, 200_000  # runs, for a prediction and for one pool's trial
+_REPLAYS_KEPT = 16
 _ALIKE = math.log(1.03)
 _CLOSE_ENOUGH = 1.01  # of a number of workers
 
@@ -40,7 +44,7 @@ class Planner:
         self._demand = Demand(workload, pool)
         _in_slices(self._demand.count)
         self.occurrences = self._demand.occurrences
-        self._unhindered: dict[tuple[int, int], Replayed] = {}
+        self._replayed: dict[tuple[int, int, PoolShape], Replayed] = {}  # the oldest first
 
     def findings(self, pool: PoolShape) -> Findings:
         groups = self._groups(min(pool.workers, pool.most_for_a_lane))
@@ -82,7 +86,7 @@ class Planner:
         def is_enough(workers: int) -> bool:
             groups = self._within(_TRIAL_ALLOWANCE, self._groups(workers))
             pool = self.pool.of_exactly(workers)
-            return workers >= self.occurrences or all(
+            return workers >= self.occurrences * max(len(pool.parts), 1) or all(
                 self._keeps_within(lateness, stretch, pool) for stretch, *_ in groups
             )
 
@@ -121,19 +125,34 @@ class Planner:
             if allowance <= 0 and number >= 2:
                 return
             yield group
-            allowance -= group[0].occurrences + self.workload.cohort_count // 8 + 200
+            set_up = (self.workload.cohort_count // 8 + 200) * (1 + len(self.pool.parts))
+            allowance -= group[0].occurrences + set_up
 
     def _replay(self, stretch: Stretch, pool: PoolShape) -> Replayed:
-        replay = Replay(self.workload, pool, stretch.opens, stretch.closes)
-        _in_slices(replay.fill)
-        _in_slices(replay.play)
-        return replay.result()
+        key = stretch.opens, stretch.closes, pool
+        if (found := self._replayed.pop(key, None)) is None:
+            found = self._replay_replicas(stretch, pool)
+        self._replayed = dict([*self._replayed.items(), (key, found)][-_REPLAYS_KEPT:])
+        return found
+
+    def _replay_replicas(self, stretch: Stretch, pool: PoolShape) -> Replayed:
+        """Apart, they show an uneven share of the work; and as one, the limits that they share."""
+        by_tenant = self.workload.tenant_counters()
+
+        def replayed(shape: PoolShape) -> Replayed:
+            replay = Replay(self.workload, shape, stretch.opens, stretch.closes, by_tenant)
+            _in_slices(replay.fill)
+            _in_slices(replay.play)
+            return replay.result()
+
+        if len(pool.parts) > pool.workers or not pool.parts:
+            return replayed(pool)
+        apart = _merged([*map(replayed, pool.parts)], add)
+        is_shared = self.workload.plans or self.workload.throttles
+        return _merged([apart, replayed(pool)], max) if is_shared else apart
 
     def _with_all_workers(self, stretch: Stretch) -> Replayed:
-        key = stretch.opens, stretch.closes
-        if key not in self._unhindered:
-            self._unhindered[key] = self._replay(stretch, self.pool.of_exactly(BOUNDLESS))
-        return self._unhindered[key]
+        return self._replay(stretch, self.pool.of_exactly(BOUNDLESS))
 
     def _repeated(self, found: Replayed, stretch: Stretch, alike: list[Stretch]) -> list[Delay]:
         """What happens in a stretch's busiest step happens in that of each one like it."""
@@ -143,6 +162,24 @@ class Planner:
             if 0 <= delay.at - stretch.busiest < self._demand.step
             for other in alike
         ]
+
+
+def _merged(each: list[Replayed], of_skips: Callable[[int, int], int]) -> Replayed:
+    def joined(delays: Iterable[tuple[Key, Delay]]) -> dict[Key, Delay]:
+        found: dict[Key, Delay] = {}
+        for key, delay in delays:
+            before = found.get(key, Delay(0, 0))
+            found[key] = max(before, delay)._replace(
+                skipped=of_skips(before.skipped, delay.skipped)
+            )
+        return found
+
+    minutes = joined((delay.at // 60_000, delay) for one in each for delay in one.minutes)
+    return max(each, key=attrgetter("lateness"))._replace(
+        skipped=reduce(of_skips, (one.skipped for one in each)),
+        minutes=[*minutes.values()],
+        tenants=joined(item for one in each for item in one.tenants.items()),
+    )
 
 
 def let_others_run() -> None:
@@ -157,7 +194,7 @@ def _in_slices(work: Callable[[int], bool]) -> None:
 
 def _fewest(is_enough: Callable[[int], bool], guess: int) -> int:
     """Strides away from the guess until it has passed the answer, and then halves the gap."""
-    stride = max(guess // 16, 1)
+    stride = max(int(guess * (_CLOSE_ENOUGH - 1)), 1)
     if is_enough(guess):
         enough = guess
         while (too_few := max(enough - stride, 0)) and is_enough(too_few):

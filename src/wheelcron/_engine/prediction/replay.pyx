@@ -4,7 +4,7 @@ The workers follow the rules of testing/timeline.py. Their clock is in µs, from
 """
 
 from array import array
-from heapq import nlargest
+from heapq import heappop, heappush
 
 from libc.stdint cimport int64_t, uint32_t
 
@@ -12,6 +12,7 @@ cimport cython
 
 from wheelcron._engine.engine cimport Engine
 from wheelcron._engine.ledger cimport CANCELLED, OK, SKIPPED, Record, size_of
+from wheelcron._engine.persistence.journal cimport shard_of_name
 from wheelcron._engine.prediction.workload cimport Cohort, Member, Workload, cohort_at, member_at
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport *
@@ -68,15 +69,17 @@ cdef class Replay:
     cdef int64_t next_member
     cdef Buffer members  # by the engine's entry
     cdef bytearray planned  # by tenant: whether the engine has its plan
+    cdef bytes shards
     cdef object by_tenant
     cdef int64_t[::1] tenant_lateness, tenant_skips, minute_lateness, minute_skips, minute_due
     cdef int64_t lateness, skipped
     cdef Member* latest
 
-    def __cinit__(self, Workload workload not None, pool, int64_t opens, int64_t closes):
+    def __cinit__(self, Workload workload not None, pool, int64_t opens, int64_t closes, by_tenant):
+        """It raises each tenant's worst lateness in `by_tenant`, which replays may share."""
         self.workload, self.opens, self.closes, self.origin = workload, opens, closes, opens - 1
         self.workers, self.most_for_a_lane = pool.workers, pool.most_for_a_lane
-        self.has_own_workers = pool.has_own_workers
+        self.has_own_workers, self.shards = pool.has_own_workers, pool.shards
         self.spares, self.patience = pool.spares, pool.patience
         if workload.longest < self.patience:
             self.spares = 0
@@ -88,7 +91,7 @@ cdef class Replay:
         self.members.write(&self.latest, sizeof(Member*))  # entries count from 1
         tenants, minutes = workload.tenants.end + 1, (closes - opens) // MINUTE + 2
         self.planned = bytearray(tenants)
-        self.tenant_lateness = self.by_tenant = counters(tenants)
+        self.tenant_lateness = self.by_tenant = by_tenant
         self.tenant_skips, self.minute_due = counters(tenants), counters(minutes)
         self.minute_lateness, self.minute_skips = counters(minutes), counters(minutes)
         engine = self.engine = Engine(workload.unpacked.__getitem__, pool.tenant_limit)
@@ -154,12 +157,15 @@ cdef class Replay:
             for index in range(len(self.minute_due))
             if self.minute_lateness[index] or self.minute_skips[index]
         ]
-        worst = nlargest(TENANTS_NAMED, [
-            (self.tenant_skips[index], self.tenant_lateness[index], -index)
-            for index in range(len(self.tenant_skips))
-            if self.tenant_lateness[index] or self.tenant_skips[index]
-        ])
-        tenants = {names.name(-rank): Delay(late, skips) for skips, late, rank in worst}
+        cdef list worst = []  # a heap
+        cdef int64_t skips, late, least_skips = 0, least_late = 0
+        for index in range(len(self.tenant_skips)):
+            skips, late = self.tenant_skips[index], self.tenant_lateness[index]
+            if skips > least_skips or skips == least_skips and late > least_late:
+                heappush(worst, (skips, late, -index))
+                if len(worst) > TENANTS_NAMED:
+                    least_skips, least_late, _ = heappop(worst)
+        tenants = {names.name(-rank): Delay(wait, count) for count, wait, rank in worst}
         tenant, throttle = b"", None
         if self.latest != NULL:
             tenant = names.name(self.latest.tenant)
@@ -174,6 +180,8 @@ cdef class Replay:
         cdef Timetable timetable = <Timetable>workload.timetables[member.timetable]
         cdef Policy policy = <Policy>workload.policies[member.policy]
         cdef int64_t due = member.first
+        if self.shards and not self.shards[shard_of_name(member.id, member.id_size)]:
+            return 0
         if due < self.opens:
             due = timetable.next_ms(self.opens - 1, member.anchor)
         if due >= self.closes or due > policy.end:

@@ -1,9 +1,12 @@
 """What the parts of a prediction hand to one another. Times are UTC ms, and lengths µs."""
 
 from array import array
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 BOUNDLESS = 2**30  # workers
+# The options that bear on when a run starts.
+TIMING_OPTIONS = "end", "jitter", "spread", "overlap", "isolated", "priority", "throttle"
 
 
 class PoolRow(NamedTuple):
@@ -12,10 +15,11 @@ class PoolRow(NamedTuple):
     sizes: dict[str, Any]  # see _runtime/supervisor/lanes.py
     timings: list[Any]  # see _engine/timings.pyx
     is_firing: bool = True  # without a store, and for a lone Scheduler: or will be, once started
+    shards: Sequence[int] = ()
 
 
 class PoolShape(NamedTuple):
-    """The workers of all replicas, as one pool."""
+    """The workers of one replica, or of several as if they were one."""
 
     workers: int
     threads: int
@@ -25,9 +29,18 @@ class PoolShape(NamedTuple):
     has_own_workers: bool = False  # see _runtime/supervisor/lanes.py
     spares: int = 0
     patience: int = 0  # how long a starved tenant waits for a spare
+    shards: bytes | None = None  # 1 for each that it runs; None for every entry
+    parts: tuple["PoolShape", ...] = ()  # if it is of several: a replica runs only its own shards
 
     def of_exactly(self, workers: int) -> "PoolShape":
-        return PoolShape(workers, self.threads, self.concurrency, self.tenant_limit)
+        """A fixed pool, shared out evenly among the same replicas."""
+        each, left_over = divmod(workers, len(self.parts) or 1)
+        parts = tuple(
+            part.of_exactly(max(each + (number < left_over), 1))
+            for number, part in enumerate(self.parts)
+        )
+        sizes = workers, self.threads, self.concurrency, self.tenant_limit
+        return PoolShape(*sizes, shards=self.shards, parts=parts)
 
 
 class Stretch(NamedTuple):

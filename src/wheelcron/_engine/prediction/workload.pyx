@@ -1,5 +1,7 @@
 """The entries that come due in a span of time, each with how long it runs, and their limits."""
 
+from array import array
+
 from libc.stdint cimport int64_t, uint64_t
 
 cimport cython
@@ -10,8 +12,9 @@ from wheelcron._engine.table cimport Policy
 from wheelcron._model.rows cimport JOB_NAME
 from wheelcron._schedule.timetable cimport Timetable
 
+from wheelcron._engine.prediction.shapes import TIMING_OPTIONS
 from wheelcron._engine.table import timetable_for
-from wheelcron._model.options import Options, options_of
+from wheelcron._model.options import Options
 from wheelcron._schedule import unpack
 
 cdef enum:
@@ -76,6 +79,9 @@ cdef class Workload:
             samples.setdefault(name, []).extend(self.samples[number])
             self.samples[number] = samples[name]
 
+    def tenant_counters(self):
+        return array("q", bytes(8 * (self.tenants.end + 1)))
+
     def has_tenants(self):
         """Entries with no tenant share a nameless one, which does not count."""
         return self.tenants.used > (self.tenants.find(b"") != 0)
@@ -104,15 +110,9 @@ cdef class Workload:
             self.cohorts_by_key = {}
         return end < self.size
 
-    def _policy_for(self, plain):
-        """Keeps only the options that bear on when a run starts."""
-        given = options_of(plain)
-        reach = self.end + given.jitter + given.spread + 1000
-        spec = tuple(Options(
-            overlap=given.overlap, jitter=given.jitter, spread=given.spread,
-            isolated=given.isolated, priority=given.priority, throttle=given.throttle,
-            end=given.end if given.end is not None and given.end < reach else None,
-        ))
+    def _policy_for(self, values):
+        given = Options(**dict(zip(TIMING_OPTIONS, values, strict=True)))
+        spec = tuple(given)
         self.has_spread |= given.spread > 0
         if spec not in self.policies_by_spec:
             self.policies_by_spec[spec] = len(self.policies)

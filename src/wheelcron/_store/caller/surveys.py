@@ -80,7 +80,7 @@ def search(
 def replicas(database: Database) -> list[dict[str, Any]]:
     """Every replica of the last hour or so. `age` is the seconds since it renewed its lease."""
     db = database.live
-    counts = dict(db.query("SELECT owner, count(*) FROM @shards GROUP BY owner"))
+    owned = shards_by_owner(database)
     rows = db.query(
         f"SELECT id, state, {db.now} - renewed, lease, status FROM @replicas ORDER BY id"
     )
@@ -90,7 +90,8 @@ def replicas(database: Database) -> list[dict[str, Any]]:
             "alive": state in LEASED and age <= lease,
             "active": state == ACTIVE,
             "age": age / 1000,
-            "shards": counts.get(id, 0),
+            "shards": len(owned.get(id, ())),
+            "owned": owned.get(id, []),
             "status": json.loads(status),
         }
         for id, state, age, lease, status in rows

@@ -18,7 +18,9 @@ _TIMINGS_REMEMBERED = 200_000
 def pools(replicas: list[dict[str, Any]], own: list[Plain]) -> list[Plain]:
     """A Scheduler's `own` pool stands in while no replica fires, and has its newest timings."""
     rows = [
-        PoolRow._make(row)._replace(is_firing=replica["alive"] and replica["active"])
+        PoolRow._make(row)._replace(
+            is_firing=replica["alive"] and replica["active"], shards=replica["owned"]
+        )
         for replica in sorted(replicas, key=lambda replica: replica["age"])
         for row in replica["status"].get("pools", ())
     ]
