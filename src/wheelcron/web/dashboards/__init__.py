@@ -14,8 +14,9 @@ load nothing from elsewhere, and work without JavaScript.
 | Running | Every run in progress, with a button to cancel it |
 | Runs | The history, by tenant and outcome |
 
-A page waits 1.5 s for replicas to say what is running, and tells you if one did not. History finds
-an entry that has ended by its whole id; or by a part, among the last 500 runs and 500 failures.
+A page waits 1.5 s for replicas to say what is running, and tells you if one did not. To find an
+entry that has ended, search for its whole id. A part of the id finds it only among the last 500
+runs and 500 failures.
 
 ## Access
 
@@ -50,21 +51,25 @@ adds an entry or changes its job.
 ## Health
 
 The overview, `/healthz` and the metrics give one verdict: `good`, `warn` or `bad`. A run is overdue
-once its own options would let it start, so a jitter or a backoff does not count. Shares are of the
-last five minutes, and are `bad` only with ten runs or more.
+once its own options would let it start, so a jitter or a backoff does not count. Percentages are of
+the last five minutes, and are `bad` only with ten runs or more.
 
 | Problem | Level | When |
 |---|---|---|
 | `store_lost`, `redis_lost` | `bad` | It does not answer. |
-| `not_firing` | `warn`, `bad` | Every replica is on standby or stopping; none is alive. |
-| `partly_firing` | `warn`, `bad` | Shards are loading; a shard has no live owner. |
+| `not_firing` | `warn` | Every replica is on standby or stopping. |
+| | `bad` | No replica is alive. |
+| `partly_firing` | `warn` | Shards are loading. |
+| | `bad` | A shard has no live owner. |
 | `replica_trouble` | `bad` | A replica gives a reason, such as a wrong clock. |
-| `losing_runs` | `warn`, `bad` | Any occurrence was missed, or 1% skipped unasked; 10% in all. |
+| `losing_runs` | `warn` | An occurrence was missed, or 1% were skipped, not counting `skip`. |
+| | `bad` | 10% were missed or skipped. |
 | `falling_behind` | `bad` | A run is 10 s overdue for a worker, the store, Redis or its job. |
-| `held_back` | `warn` | It is so for a limit, a rate, a throttle, an earlier run or `start`. |
-| `failing` | `warn`, `bad` | 5% of runs failed; half did. |
+| `held_back` | `warn` | A run is 10 s overdue behind a limit, an earlier run or `start`. |
+| `failing` | `warn` | 5% of runs failed. |
+| | `bad` | Half of them did. |
 | `running_late` | `warn` | A run that ended in the last minute had started 10 s late. |
-| `replica_lost` | `warn` | One went without stopping, in the last ten minutes. |
+| `replica_lost` | `warn` | A replica died or was cut off, in the last ten minutes. |
 
 `/healthz` needs no token, and names nobody:
 
@@ -96,13 +101,16 @@ entry, a tenant or a replica.
 | `entries` | gauge | Entries. A replica counts those of its own shards. |
 | `firing` | gauge | 1 once started, and 0 on standby |
 | `workers` | gauge | Workers that are ready |
-| `workers_needed{within}` | gauge | Workers that start the next 15 minutes' runs within so many s |
+| `workers_needed{within}` | gauge | Workers that the next 15 minutes need |
 | `worker_restarts_total` | counter | Workers that were replaced |
 | `elsewhere_total` | counter | Occurrences that another replica claimed |
 | `dropped_total` | counter | Records that were lost to a bound |
 | `redis_up`, `store_up` | gauge | 1 while it answers; absent if there is none |
 | `shards` | gauge | Shards that are owned, of 128 |
 | `replicas` | gauge | Live replicas. Only a store's dashboard has it. |
+
+`within` is how late a run may start: 10, 60 or 300 seconds. That metric is absent until a job that
+comes due has a recorded duration.
 
 A `cause` is `worker`; the tenant's `limit` or `rate`; a `throttle`; `overlap`, for an earlier run
 of the entry; a `claim` in Redis; the `store`; a `job` that cannot be loaded; or the scheduler's
