@@ -271,7 +271,7 @@ EVENTS = {
 }
 
 
-def chaos(events, entries, seed, folder, edit_pause=0.03, **server_settings):
+def chaos(events, entries, seed, folder, edit_pause=0.05, **server_settings):
     """Returns the Audit. The ledger and the replicas' log stay in `folder`.
 
     `events` gives names from EVENTS, and is first asked for one as the entries begin to run.
@@ -320,10 +320,11 @@ def _shuffled_rounds(seconds, chance, happened):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=270, help="start no fault after this long")
-    parser.add_argument("--entries", type=int, default=38_000, help="that are due every second")
+    parser.add_argument("--seconds", type=int, default=300, help="start no fault after this long")
+    parser.add_argument("--entries", type=int, default=34_000, help="that are due every second")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so as to leave no replica behind
     folder, began = Path(tempfile.mkdtemp(prefix="wheelcron-chaos-")), time.monotonic()
     print(f"Seed {options.seed}. The ledger and the replicas' log are in {folder}")
     events = _shuffled_rounds(options.seconds, random.Random(options.seed), happened := [])

@@ -13,6 +13,7 @@ from chaos_replica import number_of
 from wheelcron._model.outcomes import Outcome
 
 _AWAITED = 300_000  # occurrences
+_WRITTEN_WITHIN = 3  # seconds; a record that takes longer only prolongs the wait
 _SAMPLE = 20  # entries, which are also read as a user would read them
 
 
@@ -32,8 +33,10 @@ def wait_for_history(client, edits, horizon, patience):
         unended.difference_update(ended[["entry", "second"]].tolist())
 
     while (unended or awaited) and time.monotonic() < deadline:
-        time.sleep(1)
-        read_history(client, edits.accounts, note, since * 10**6)
+        time.sleep(1 + len(edits.accounts) / 20_000)
+        began = time.time()
+        read_history(client, edits.accounts, note, int(since * 10**6))
+        since = max(since, began - _WRITTEN_WITHIN)
         awaited = [id for id in awaited if not _history_of(client, id)]
 
 

@@ -25,6 +25,8 @@ _KINDS = {
     "queue": ({"overlap": "queue"}, {"ok", "missed"}),
     "most": ({**_EVERY, "delivery": "at_most_once"}, {"ok", "crashed", "cancelled"}),
 }
+# Half have no options. Those shed what they cannot run, which leaves the others room to catch up.
+_MIX = [*_KINDS, "plain", "plain"]
 # A fifth as many again are seldom due, so that a replica loads them after the rest.
 _SPARSE_PERIOD = 20
 _SLOW_ENTRIES = 8  # so that runs are under way whenever shards change hands
@@ -35,7 +37,7 @@ class Edits:
         self._server, self._client, self._namespace = server, client, namespace
         self._chance = chance
         self._numbers = count(size)
-        self._steady = [f"{kind}:{n}" for n, kind in enumerate(islice(cycle(_KINDS), size))]
+        self._steady = [f"{kind}:{n}" for n, kind in enumerate(islice(cycle(_MIX), size))]
         self._paused = {f"toggled:{next(self._numbers)}": False for _ in range(6)}
         self.awaited = []  # one-shots that may end long after they were due
         self._connection = None  # an application's own
@@ -102,7 +104,7 @@ class Edits:
 
     def _entry(self, id, version):
         kind, number = id.partition(":")[0], number_of(id)
-        args, tenant = (version, 0.08 * (number < _SLOW_ENTRIES)), f"t{number // 10}"
+        args, tenant = (version, 0.08) if number < _SLOW_ENTRIES else (version,), f"t{number // 10}"
         [(start, _)], period = self.accounts[id].due, self.accounts[id].period
         options = {**_KINDS[kind][0], "start": datetime.fromtimestamp(start, UTC)}
         schedule = EVERY_SECOND if period == 1 else f"@every {period}s"

@@ -24,7 +24,7 @@ SIGNED = np.dtype(
 ENDED = np.dtype([("entry", "u4"), ("second", "f8"), ("outcome", "u1")])
 assert SIGNED.itemsize == SIGNATURE.size
 _LOT = 500_000  # records in memory at a time
-_BYTES_AT_ONCE = 2_000_000
+_BYTES_AT_ONCE = 500_000
 _FIELDS = {"id": object, "at": "i8", "outcome": "u1", "occurrences": "i8", "will_retry": "?"}
 
 
