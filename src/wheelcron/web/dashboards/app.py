@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 from starlette.applications import Starlette
@@ -84,6 +84,7 @@ def build(
     entries, tenants = EntryPages(source, show_arguments), TenantPages(source)
     # Every link is relative and every page is at one depth, so it works under any prefix.
     return Starlette(
+        exception_handlers={HTTPException: _refuse_plainly},
         routes=[
             site.page("/", pages.overview),
             site.page("/entries", entries.entries),
@@ -100,8 +101,13 @@ def build(
             site.route("/sign-out", site.sign_out, "POST"),
             *(site.route(f"/{name}", partial(site.edit, name), "GET", "POST") for name in ACTIONS),
             Mount("/static", StaticFiles(packages=[(__package__, "static")])),
-        ]
+        ],
     )
+
+
+async def _refuse_plainly(_request: Request, error: Any) -> Response:
+    """An older Starlette's own handler needs an event loop, which Django's views do not have."""
+    return PlainTextResponse(error.detail, error.status_code, error.headers)
 
 
 class _Site:

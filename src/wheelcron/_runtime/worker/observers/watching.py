@@ -19,9 +19,9 @@ _MODULES = {"sentry_sdk": "sentry_events", "opentelemetry.trace": "run_spans"}
 
 
 def has_sentry() -> bool:
-    """Whether this process has a client, of version 2 or later."""
+    """Whether this process has a client, of version 2.12 or later. An older one gets the log."""
     sdk: Any = sys.modules.get("sentry_sdk")  # another thread may be in the middle of its import
-    return hasattr(sdk, "get_client") and bool(sdk.get_client().is_active())
+    return hasattr(sdk, "get_global_scope") and bool(sdk.get_client().is_active())
 
 
 def best_effort(library: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
