@@ -33,13 +33,16 @@ def entries_by_id(
 ) -> list[EntryRow]:
     """SQL finds the ids. An entry may then drop out, for what the journal holds of it."""
     main, wanted = database.main, EntryFilter._make(plain)
-    where, parameters = _condition(wanted)
+    where, parameters = _condition(wanted, base="TRUE")  # select_entries leaves out the ended
     most = sys.maxsize if limit is None else limit
     suspects = _failed_lately(database, wanted.tenant) if wanted.failing else []
     found: list[EntryRow] = []
     for tries in count():
         size = min(most << min(tries, 12), _MOST_AT_ONCE)
-        ids = _ids(database, wanted, after, size, suspects)
+        if tries or wanted.failing:
+            ids = _ids(database, wanted, after, size, suspects)
+        else:
+            ids = _ids_ended_or_not(database, wanted, after, size)
         if ids:
             names = main.listed([id.decode(errors="replace") for id in ids])
             these = f"e.id {main.is_listed} AND {where} ORDER BY e.id"
@@ -51,6 +54,15 @@ def entries_by_id(
             break
         after = ids[-1]
     return found[:limit]
+
+
+def _ids_ended_or_not(
+    database: Database, wanted: EntryFilter, after: bytes, size: int
+) -> list[bytes]:
+    """Few have ended, as a rule, and to look each up in `progress` costs a quarter of a page."""
+    where, parameters = _condition(wanted, after.decode(errors="replace"), base="TRUE")
+    sql = f"SELECT e.id FROM @entries e WHERE {where} ORDER BY e.id LIMIT {size}"
+    return [id for (id,) in database.main.query(sql, *parameters)]
 
 
 def _ids(
@@ -89,9 +101,9 @@ def _failed_lately(database: Database, tenant: bytes | None) -> list[str]:
     return sorted(ids)
 
 
-def _condition(wanted: EntryFilter, after: str = "") -> tuple[str, list[str]]:
+def _condition(wanted: EntryFilter, after: str = "", base: str = IS_LIVE) -> tuple[str, list[str]]:
     """For JOINED, with its parameters. It leaves out `failing`, which the journal may overrule."""
-    tests, parameters = [IS_LIVE], []
+    tests, parameters = [base], []
     if wanted.tenant is not None:
         tests.append("e.tenant = ? AND e.tenant <> ''")
         parameters.append(wanted.tenant.decode())

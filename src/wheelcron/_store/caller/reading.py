@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from wheelcron._engine.course import Course
 from wheelcron._engine.persistence.journal import read_progress, shard_of
 from wheelcron._jobs.json_arguments import load_arguments
+from wheelcron._jobs.quick_arguments import scalars_of
 from wheelcron._model.errors import StoreError
 from wheelcron._model.marks import Standing, past_skips
 from wheelcron._model.options import options_of
@@ -35,7 +36,8 @@ _IS_SUSPENDED = "EXISTS (SELECT 1 FROM @tenants t WHERE t.name = e.tenant AND t.
 _DUE = f"CASE WHEN {_IS_SUSPENDED} THEN {NEVER} WHEN p.since = e.since THEN p.due ELSE e.due END"
 _COUNT = "CASE WHEN e.marks <> '' THEN p.runs END"  # a backlog's runs can be long
 _ROW = ", ".join(f"e.{name}" for name in ROW.split(", "))
-_COLUMNS = f"{_IS_SUSPENDED}, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
+_SUSPENDED = "(SELECT suspended FROM @tenants t WHERE t.name = e.tenant)"  # EXISTS is planned twice
+_COLUMNS = f"{_SUSPENDED} = 1, e.pause_reason, e.version, p.since, p.due, p.prev, p.ended, "
 _COLUMNS += f"{_COUNT}, {_ROW}"
 _COLUMNS += "".join(f", p.{name}" for name in last_runs.COLUMNS)
 _DAMAGE = (
@@ -94,12 +96,10 @@ def select_entries(
         suspended, reason, version, since, due, prev, ended, runs, *columns = selected
         row = StoredRow._make(columns)
         try:
-            if entry := entry_row(
-                row, recent.get(row.id) or (since, due, prev, ended, runs), version, calendars
-            ):
-                stored, news = (run, success, failures), recent.news.get(row.id)
-                if last := last_runs.last_row(row.id, row.tenant, stored, news):
-                    entry = entry._replace(last=last)
+            progress = recent.get(row.id) or (since, due, prev, ended, runs)
+            stored, news = (run, success, failures), recent.news.get(row.id)
+            last = last_runs.last_row(row.id, row.tenant, stored, news)
+            if entry := entry_row(row, progress, version, calendars, last):
                 if reason and (entry.paused or entry.standing):
                     entry = entry._replace(pause_reason=reason.decode(errors="replace"))
                 found.append(entry._replace(next=NEVER) if suspended else entry)
@@ -112,7 +112,11 @@ def select_entries(
 
 
 def entry_row(
-    row: StoredRow, progress: Plain, version: int, calendars: StoredCalendars
+    row: StoredRow,
+    progress: Plain,
+    version: int,
+    calendars: StoredCalendars,
+    last: Plain | None = None,
 ) -> EntryRow | None:
     """None for an entry that has ended, whose row stays so that adding it again repeats nothing."""
     since, due, prev, ended, runs = progress
@@ -121,7 +125,9 @@ def entry_row(
     elif ended:
         return None
     (job, wrappers, _, _), options, unknown = work_of(row.job, row.options)
-    timetable_of(row.schedule), load_arguments(row.arguments), row.id.decode(), row.tenant.decode()
+    timetable_of(row.schedule), row.id.decode(), row.tenant.decode()
+    if not row.arguments.startswith(b"{") or scalars_of(row.arguments) is None:
+        load_arguments(row.arguments)
     if unknown or not (row.paused or -NEVER < due <= NEVER):
         raise ValueError(unknown or "its next time is damaged")
     binding, prev = None, prev if since else NO_TIME
@@ -135,7 +141,7 @@ def entry_row(
     return EntryRow(
         NEVER if row.paused else due, row.id, row.tenant, row.schedule, (job, wrappers), options,
         row.arguments, None if prev == NO_TIME else prev, bool(row.paused), "",
-        version, None, standing, row.anchor, binding,
+        version, last, standing, row.anchor, binding,
     )  # fmt: skip
 
 

@@ -12,6 +12,11 @@ from wheelcron._store.drivers.database import Database
 from wheelcron._store.rows import ROW, work_of, write_options
 
 _NO_PROGRESS = Progress(since=0, due=0, prev=NO_TIME, ended=0, runs=b"")
+_BEFORE_EDIT = (
+    "SELECT (SELECT quotas FROM @revision WHERE id = 0), (SELECT ended FROM @progress p"
+    f" WHERE p.shard = e.shard AND p.id = e.id AND p.since = e.since), version, {ROW}"
+    " FROM @entries e WHERE id = ?"
+)
 
 
 def definition(database: Database, id: bytes) -> tuple[EntryRow, Plain] | None:
@@ -35,14 +40,14 @@ def replace(
     """The entry after the edit. None, with nothing changed, if it is no longer `old`."""
     row, db = NewRow._make(new), editor.db
     recent = reading.recent_progress(editor.database, row.id)
-    stored, ended = editor.lock([row.id.decode()]).get(row.id, (None, True))
-    if ended or stored is None or not _is_still(stored, NewRow._make(old)):
+    if not (locked := db.query(f"{_BEFORE_EDIT} {db.for_update}", row.id.decode())):
+        return None
+    [(quotas, ended, found_version, *columns)] = locked
+    stored, editor.quotas.any_set = StoredRow._make(columns), bool(quotas)
+    if ended or version not in (0, found_version) or not _is_still(stored, NewRow._make(old)):
         return None
     progress = Progress._make(recent.get(row.id, _NO_PROGRESS))
     if progress.ended and progress.since == stored.since:
-        return None
-    sql = "SELECT 1 FROM @entries WHERE id = ? AND version = ?"
-    if version and not db.query(sql, row.id.decode(), version):
         return None
     editor.update(row, stored, keeps_anchor)
     found = reading.select_entries(editor.database, recent, "e.id = ?", row.id.decode())
