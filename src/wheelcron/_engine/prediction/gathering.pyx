@@ -15,12 +15,14 @@ from wheelcron._engine.table cimport *
 from wheelcron._model.rows cimport JOB_NAME
 from wheelcron._schedule.timetable cimport Timetable
 
+from wheelcron._engine.persistence.journal import count_in
 from wheelcron._engine.prediction.shapes import TIMING_OPTIONS
 from wheelcron._model.options import Options, options_of
 from wheelcron._schedule import unpack
 
 cdef enum:
     MOST_REMEMBERED = 80_000  # growing a larger dict would stall the supervisor's loop
+    MOST_ALIKE = 200_000
 
 cdef object timing_of = itemgetter(*map(Options._fields.index, TIMING_OPTIONS))
 
@@ -50,6 +52,16 @@ cdef class Numbering:
         return fresh
 
 
+@cython.final
+@cython.no_gc
+cdef class Alike:
+    """What the stored entries with one job and the same times have in common."""
+
+    cdef Gathered item
+    cdef object coming  # None if they do not come due
+    cdef bint is_plain  # they have no skips and no `max_runs`
+
+
 cdef inline int64_t length_of(const Record* record) noexcept:
     return max(record.finished - record.started, 0) if record.started else -1
 
@@ -70,11 +82,12 @@ cdef class Gatherer:
     cdef int64_t floor, end
     cdef Buffer lot
     cdef Numbering timetables, jobs, options
+    cdef dict alike
     cdef object last_options
     cdef uint32_t last_number
 
     def __cinit__(self, int64_t floor, int64_t end):
-        self.floor, self.end, self.lot = floor, end, Buffer()
+        self.floor, self.end, self.lot, self.alike = floor, end, Buffer(), {}
         self.timetables, self.jobs, self.options = Numbering(), Numbering(), Numbering()
 
     def flush(self):
@@ -128,27 +141,49 @@ cdef class Gatherer:
                 self._write(&item, &entry.id, tenant_name(table, entry))
         return 0
 
-    def add(
-        self, bytes id not None, bytes tenant not None, str job, coming, int64_t most,
-        bytes last_run,
-    ):
-        """Takes a stored entry: its Coming, what is left of `max_runs`, and its last record."""
-        cdef Timetable timetable
+    def add_stored(self, list rows, coming_of):
+        """Each row is an id, a tenant, the last record, the saved runs, a job, and the columns
+        that `coming_of` makes a Coming of.
+        """
+        cdef tuple row
+        cdef bytes id, tenant, last_run
+        cdef Alike alike
         cdef Gathered item
-        key, timetable, item.first, item.anchor, options, marks = coming
-        if item.first >= self.end:
-            return
-        item.duration = -1
-        if last_run is not None and len(last_run) >= <Py_ssize_t>sizeof(Record):
-            item.duration = length_of(<const Record*><char*>last_run)
-        item.timetable = self.timetables.of(key, key)
-        item.job = self.jobs.of(job, (job, False))
-        item.options = self._number_of(options)
-        cdef Name name = Name(id, len(id), 0), owner = Name(tenant, len(tenant), 0)
-        if most != NEVER or marks.skips:
-            self._write_spells(item, &name, &owner, timetable, options, marks.skips, most)
-        else:
-            self._write(&item, &name, &owner)
+        cdef Name name, owner
+        for row in rows:
+            if (alike := self.alike.get(key := row[4:])) is None:
+                alike = self._new_alike(key, coming_of)
+            if alike.coming is None:
+                continue
+            id, tenant, last_run, runs = row[0], row[1], row[2], row[3]
+            item = alike.item
+            if last_run is not None and len(last_run) >= <Py_ssize_t>sizeof(Record):
+                item.duration = length_of(<const Record*><char*>last_run)
+            name, owner = Name(id, len(id), 0), Name(tenant, len(tenant), 0)
+            if alike.is_plain:
+                self._write(&item, &name, &owner)
+            else:
+                _, timetable, _, _, options, marks = alike.coming
+                most = options.max_runs or NEVER
+                if runs and options.max_runs:
+                    series, spent = count_in(runs)
+                    most -= spent if series == marks.series else 0
+                self._write_spells(item, &name, &owner, timetable, options, marks.skips, most)
+
+    cdef Alike _new_alike(self, tuple key, coming_of):
+        cdef Alike alike = Alike()
+        if (coming := coming_of(*key[1:])) is not None and coming.first < self.end:
+            job = key[0].decode(errors="replace")
+            alike.coming = coming
+            alike.is_plain = not (coming.options.max_runs or coming.marks.skips)
+            alike.item = Gathered(
+                coming.first, coming.anchor, -1, self.timetables.of(coming.key, coming.key),
+                self.jobs.of(job, (job, False)), self._number_of(coming.options), 0, 0,
+            )
+        if len(self.alike) >= MOST_ALIKE:
+            self.alike.clear()
+        self.alike[key] = alike
+        return alike
 
     cdef int64_t _number_of(self, options) except -1:
         """Entries that differ only in what cannot matter, such as their start, share a number."""

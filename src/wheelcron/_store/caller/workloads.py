@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
-from wheelcron._engine.persistence.journal import SHARDS, count_in
+from wheelcron._engine.persistence.journal import SHARDS
 from wheelcron._engine.prediction.gathering import Gatherer
 from wheelcron._engine.prediction.shapes import PoolRow
-from wheelcron._model.rows import NEVER, Plain
+from wheelcron._model.rows import Plain
 from wheelcron._store import plans
 from wheelcron._store.caller.reading import IS_LIVE
 from wheelcron._store.caller.surveys import Upcoming
@@ -35,7 +35,7 @@ def workload(database: Database, floor: int, end: int, _custom_times: object) ->
     timing = [f"timing_{number}" for number, _ in enumerate(upcoming.columns)]
     named = (f"{column} AS {name}" for column, name in zip(upcoming.columns, timing, strict=True))
     sql = (
-        "SELECT e.id, e.tenant, e.job, p.last_run, CASE WHEN e.marks <> '' THEN p.runs END,"
+        "SELECT e.id, e.tenant, p.last_run, CASE WHEN e.marks <> '' THEN p.runs END, e.job,"
         f" {', '.join(timing)}"
         f" FROM (SELECT id, shard, tenant, job, marks, since, {', '.join(named)}"
         f" FROM @entries WHERE shard = ? AND {upcoming.plain_where}) e"
@@ -43,13 +43,7 @@ def workload(database: Database, floor: int, end: int, _custom_times: object) ->
     )
     items: list[Any] = []
     for shard in range(SHARDS):
-        for id, tenant, job, last_run, runs, *columns in main.query(sql, shard, end, floor):
-            if coming := coming_of(*columns):
-                most = coming.options.max_runs or NEVER
-                if runs and most != NEVER:
-                    series, spent = count_in(runs)
-                    most -= spent if series == coming.marks.series else 0
-                gatherer.add(id, tenant, job.decode(errors="replace"), coming, most, last_run)
+        gatherer.add_stored(main.query(sql, shard, end, floor), coming_of)
         items.append(("entries", gatherer.flush()))
     rows = main.query(f"SELECT {plans.STATE} FROM @tenants WHERE plan <> '{{}}'")
     return [*items, ("plans", {name: plans.state_from(name, *rest).plan for name, *rest in rows})]
