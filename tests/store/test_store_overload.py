@@ -175,7 +175,7 @@ def test_a_fold_that_is_outrun_sets_a_pace_and_lifts_it(monkeypatch):
     compactor = Compactor(supervisor, None, None, Surroundings(None, steady=lambda: clock.now))
     compactor._fold(None, [1, 2, 3])
     assert not paces
-    compactor._fold(None, [*range(8)])
+    compactor._fold(None, [*range(10)])
     assert paces == [10_000]
     for _ in range(30):
         compactor._fold(None, [1])

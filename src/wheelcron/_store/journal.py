@@ -30,7 +30,7 @@ from wheelcron._store.schema import ORPHAN_SHARD
 from wheelcron._store.usage import fold_usage, metered
 
 EVERY_SHARD = range(ORPHAN_SHARD + 1)
-_FOLD_ROWS = 20_000
+_FOLD_ROWS = 3000  # in a slice, which holds up the journal's writer
 # A slice grows from the first size towards the second, as far as it writes few rows of `progress`.
 _FEWEST_BYTES, _MOST_BYTES, _PROGRESS_ROWS = 2_000_000, 32_000_000, 10_000
 _FEWEST_CARRIED = 32  # entries of a shard

@@ -23,6 +23,7 @@ from wheelcron._store.schema import columns_of
 _PAGE_ROWS = 256
 _NAMES_AT_ONCE = 5000
 _MOST_ROWS_IN_FOLD = 500
+_BYTES_AS_COSTLY_AS_ROW = 1000  # to rewrite in `unsettled_usage`
 _MOST_UNSETTLED = 250_000  # tenants
 _COLUMNS = ", ".join(columns_of("tenant_usage"))
 
@@ -37,7 +38,11 @@ def metered(chunks: Iterable[bytes | None]) -> Meter:
 
 def fold_usage(main: Connection, meter: Meter, other_rows: int) -> None:
     """A fold that writes so many `other_rows` would gain little by sparing as many here."""
-    if len(meter) <= max(_MOST_ROWS_IN_FOLD, other_rows):
+    most = max(_MOST_ROWS_IN_FOLD, other_rows)
+    if len(meter) > most:
+        [(size,)] = main.query("SELECT length(records) FROM @unsettled_usage")
+        most = size // _BYTES_AS_COSTLY_AS_ROW
+    if len(meter) <= most:
         add_usage(main, meter.rows())
         return
     with suppress(ValueError, TypeError):

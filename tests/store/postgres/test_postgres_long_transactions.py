@@ -1,5 +1,6 @@
 """What the store does while a transaction elsewhere keeps vacuum from removing dead rows."""
 
+import re
 from contextlib import closing
 from datetime import timedelta
 from itertools import count
@@ -23,7 +24,9 @@ SECONDS = count(step=6)
 @pytest.fixture
 def database(site, monkeypatch):
     monkeypatch.setattr(dead_rows, "_SIZES", dict.fromkeys(dead_rows._SIZES, 0))
-    monkeypatch.setattr(dead_rows, "_DEAD_FOR_EACH_LIVE", "-1 + 0")  # statistics come late
+    # Real statistics come late.
+    counted = re.sub(r"pg_stat_get_live_tuples.*", "0, 9999", dead_rows._STATISTICS)
+    monkeypatch.setattr(dead_rows, "_STATISTICS", counted)
     with closing(address_of(site.server.url, site.namespace).open(replica=True)) as database:
         yield database
 
@@ -58,6 +61,12 @@ def test_tables_are_rewritten_under_a_replica_and_nothing_is_lost_or_doubled(sit
     assert client.history(limit=10**6) == sorted(site.runs, key=lambda r: r.finished_at)[::-1]
     assert len({run.key for run in site.runs}) == len(site.runs) > 20
     assert client.tenant("acme").usage.ok == scheduler.stats().ok
+
+
+def test_the_journal_is_vacuumed_without_waiting_for_autovacuum(site, database):
+    database.drop_dead_rows(0)
+    vacuums = "SELECT 1 FROM pg_stat_user_tables WHERE relid = '@journal'::regclass"
+    wait_for(lambda: site.sql(f"{vacuums} AND vacuum_count > 0"), "the vacuum")
 
 
 def test_a_table_in_use_is_left_alone_and_an_old_snapshot_is_told_to_retry(site, database):

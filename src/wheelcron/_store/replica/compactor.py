@@ -15,13 +15,16 @@ from wheelcron._store.replica.terms import Surroundings
 from wheelcron._store.schema import ORPHAN_SHARD
 from wheelcron._store.usage import settle_usage
 
-_FOLD_SECONDS = 1.0
+# Each pass rewrites what is carried, so passes that take long are made less often.
+_FOLD_SECONDS, _SELDOM_FOLD_SECONDS = 1.0, 2.5
+# So early in a pass, it pauses after each slice, and the runs that waited for the processor go on.
+_UNHURRIED_SECONDS, _LONGEST_PAUSE = 0.4, 0.03
 _PRUNE_SECONDS = 5.0
-_SETTLE_SECONDS = 30.0  # the longest that progress is carried, or usage left unsettled
+_SETTLE_SECONDS = 60.0  # the longest that progress is carried, or usage left unsettled
 _USUAL_LAG = 250  # ms, within which an entry that is due has fired
 _JOIN_SECONDS = 0.5  # after each fold
 # A pass over the journal that has taken this long, and so many slices, is being outrun.
-_BEHIND_SECONDS, _BEHIND_SLICES = 2.0, 3
+_BEHIND_SECONDS, _BEHIND_SLICES = 4.0, 3
 # The pace is in occurrences a second. It starts at half the fold's speed, and grows until it lifts.
 _SLOWEST_PACE, _FASTEST_PACE, _PACE_GROWTH = 1000, 500_000, 1.25
 
@@ -46,11 +49,12 @@ class Compactor:
     def step(self, database: Database) -> None:
         stored, opened = self._leases.stored, self._loader.opened
         shards = list(opened)
-        began, more = self._now(), False
+        began, period, more = self._now(), _FOLD_SECONDS, False
         if shards and len(shards) >= len(self._loader.wanted):  # opening comes first
             now = int(self._wall() * 1000)
             self._loader.agenda.write(database.main)  # before the fold deletes these changes
             self._fold(database, [*shards, ORPHAN_SHARD] if 0 in shards else shards)
+            period = min(max(2 * (self._now() - began), period), _SELDOM_FOLD_SECONDS)
             self._loader.folded = stored, opened
             if self._leases.is_active:
                 self._keep_agenda(database.main, shards, now)
@@ -59,19 +63,22 @@ class Compactor:
             if 0 in shards:
                 self._keep_up(database)
         if not more:
-            self._sleep(max(began + _FOLD_SECONDS - self._now(), 0))
+            self._sleep(max(began + period - self._now(), 0))
 
     def _fold(self, database: Database, shards: list[int]) -> None:
         began = started = self._now()
         speeds: list[float] = []
         may_carry = {shard for shard in shards if not self._is_to_settle(shard, began)}
         for count in journal.fold(database, shards, self._supervisor.on_note, may_carry):
-            speeds.append(count / max(self._now() - started, 1e-3))
+            took = self._now() - started
+            speeds.append(count / max(took, 1e-3))
+            if self._now() - began < _UNHURRIED_SECONDS:
+                self._sleep(min(took, _LONGEST_PAUSE))
             started = self._now()
             if self._now() - began > _BEHIND_SECONDS and len(speeds) >= _BEHIND_SLICES:
                 # The median, since a slice that waited for a lock says nothing of the speed.
                 self._set_pace(max(int(median(speeds) / 2), _SLOWEST_PACE))
-        if self._now() - began < _FOLD_SECONDS:
+        if self._now() - began < _SELDOM_FOLD_SECONDS:
             faster = int(self._pace * _PACE_GROWTH)
             self._set_pace(faster if faster <= _FASTEST_PACE else 0)
 

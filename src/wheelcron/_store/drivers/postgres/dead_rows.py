@@ -1,7 +1,10 @@
-"""Keeps the busiest tables small while a long transaction stops vacuum from doing so.
+"""Keeps the busiest tables small, where autovacuum cannot.
 
-Such a table is rewritten: its live rows are copied out, it is truncated, and they are copied back.
-That is one message to the server, so a replica that freezes cannot be left holding the lock.
+That comes once a minute, by when the journal may have a million dead rows, so we vacuum it sooner.
+
+While a long transaction stops vacuum, a table is rewritten: its live rows are copied out, it is
+truncated, and they are copied back. That is one message to the server, so a replica that freezes
+cannot be left holding the lock.
 
 A snapshot from before a rewrite finds the table empty. So each of ours locks these tables first,
 and a call in the application's own transaction checks that its snapshot is not too old.
@@ -27,13 +30,14 @@ _SIZES = {
 }
 _DEAD_FOR_EACH_LIVE = 3
 _MOST_LIVE_ROWS = 250_000  # a rewrite holds up all who use the table
+_FEWEST_VACUUMED = 5000
 _LONG_SECONDS = 10
 LOCK_TABLES = f"LOCK TABLE {', '.join(f'@{table}' for table in _SIZES)} IN ACCESS SHARE MODE"
 
-_OURS = (
-    "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-    f" WHERE nspname = ? AND relname IN {tuple(_SIZES)}"
-)
+_STATISTICS = f"""SELECT relname::text, pg_total_relation_size(c.oid),
+        pg_stat_get_live_tuples(c.oid), pg_stat_get_dead_tuples(c.oid)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = ? AND relname IN {tuple(_SIZES)}"""
 # The next transaction id, and how far behind it the oldest is that anything may still need.
 # pg_dump takes its snapshot a moment before its locks. With a stricter default isolation, so does
 # every single statement.
@@ -80,16 +84,14 @@ class Rewriter:
         self._seen: deque[tuple[float, int]] = deque()  # when, and the next transaction id then
 
     def step(self, now: float) -> None:
-        if self._is_vacuum_held(now):
-            for name, size in self._db.query(
-                f"SELECT relname::text, pg_total_relation_size(c.oid) {_OURS}"
-                f" AND pg_stat_get_live_tuples(c.oid) <= {_MOST_LIVE_ROWS}"
-                " AND pg_stat_get_dead_tuples(c.oid) >"
-                f" {_DEAD_FOR_EACH_LIVE} * pg_stat_get_live_tuples(c.oid)",
-                self._namespace,
-            ):
-                if size > _SIZES[table := name.decode()]:
-                    self._db.execute(_REWRITE.format(table=table))
+        is_held = self._is_vacuum_held(now)
+        for name, size, live, dead in self._db.query(_STATISTICS, self._namespace):
+            if size <= _SIZES[table := name.decode()] or dead <= _DEAD_FOR_EACH_LIVE * live:
+                continue
+            if is_held and live <= _MOST_LIVE_ROWS:
+                self._db.execute(_REWRITE.format(table=table))
+            elif table == "journal" and dead >= _FEWEST_VACUUMED:
+                self._db.execute("VACUUM (SKIP_LOCKED, TRUNCATE false) @journal")
 
     def _is_vacuum_held(self, now: float) -> bool:
         for next_id, age in self._db.query(_HORIZON):
