@@ -16,7 +16,7 @@ INCOMPLETE = set()  # the modules of which some test was left out, skipped or fa
 
 def pytest_addoption(parser):
     parser.addoption("--scale", type=float, default=1, help="multiplies every size")
-    parser.addoption("--ageing", type=int, default=90, help="for how many seconds history ages")
+    parser.addoption("--ageing", type=int, default=80, help="for how many seconds history ages")
     parser.addoption("--publish", action="store_true", help="at scale 1, rewrite the docs' figures")
 
 

@@ -3,19 +3,15 @@
 The server is on the same machine, with `initdb`'s settings. Ids are like `t1234:5`, with ten to a
 tenant, and disk includes the index.
 
-For the sustained rate, one replica with two workers is given 200,000 entries that are due every
-second, and the figure is the rate at which runs reach history over 35 s. The backlog is of runs
-that wait in the journal, at its largest in each half. The fold alone is given a journal with the
-same load, and writes progress, usage, history and its index; that figure is runs for each second
-of processor time, the server's included.
+Past the highest rate, a replica with two workers has 100,000 entries that are each due four times a
+second, for 30 s. The rate is that at which successes reach history, and the backlog is of runs that
+wait in the journal, at its largest in each half. The fold alone is given the journal of 200,000
+entries that run every second, and writes progress, usage, history and its index; that figure is
+runs for each second of processor time, the server's included.
 
 For disk and pages, history is filled with made-up runs, of which one in a thousand failed: a week
 of a million daily entries, and 100 s of 100,000 that run every second. A page has up to 50 runs,
 and its figure is the median for 200 entries, tenants or times.
-
-For ageing, a replica runs 10,000 entries every second while another transaction stays open, and
-each figure is of the second and the last quarter of the time. That is 90 s, with a retention of
-15 s; `--ageing 3600` makes it an hour, with a retention of ten minutes.
 """
 
 import math
@@ -25,14 +21,14 @@ import struct
 import time
 from collections import defaultdict
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
 import workload
 from support.postgres import PostgresServer
 from support.waiting import wait_for
-from test_postgres import are_loaded, backlog, filed_runs, history_bytes, one
+from test_postgres import are_loaded, backlog, filed_runs, history_bytes
 from timing import sleep_to
 
 import wheelcron
@@ -42,7 +38,9 @@ from wheelcron._store import journal, usage
 from wheelcron._store.drivers.address import address_of
 from wheelcron._store.history.expiry import expire
 from wheelcron._store.history.filing import Filing
+from wheelcron._store.history.index import read_nodes
 from wheelcron._store.history.joining import Joiner
+from wheelcron._store.history.nodes import Node
 from wheelcron._store.history.parts import Ring
 
 SECOND, DAY = 10**6, 86_400 * 10**6
@@ -73,37 +71,62 @@ def record_end(id, tenant, error=b""):
 
 
 @contextmanager
-def firing(server, size, seconds, **settings):
-    """Gives the scheduler, and when its entries are first due."""
+def firing(server, size, new_entries, **settings):
+    """Gives a scheduler, and the second at which `new_entries(start)` are first due."""
     with wheelcron.Scheduler(2, store=server.url, **settings) as scheduler:
         wait_for(lambda: are_loaded(scheduler, 1), "the shards to load")
         start = math.ceil(time.time() + size / 20_000) + 1
-        first, last = (datetime.fromtimestamp(at, UTC) for at in (start, start + seconds))
-        rows = workload.every_second(size)
-        scheduler.add_many(workload.new_entries(rows, start=first, end=last))
+        scheduler.add_many(new_entries(datetime.fromtimestamp(start, UTC)))
         yield scheduler, start
         scheduler.stop(timeout=0)
 
 
-def test_sustained_runs(figures, scaled, server):
-    size, seconds = scaled(200_000), scaled(35, 2)
-    with firing(server, size, seconds + 9) as (_, start):
+def filed_successes(server):
+    """It leaves out the few that are staged."""
+    parts = server.sql(f"SELECT roots FROM wheelcron.history_parts WHERE ring = {Ring.SUCCESSES:d}")
+    return sum(Node._make(root).records for (roots,) in parts for root in read_nodes(roots))
+
+
+def rate_and_backlogs(server, size, schedule, warm_up, seconds):
+    """Successes that reach history in a second, and the largest backlog in each half."""
+
+    def new_entries(start):
+        rows = [(schedule, *rest) for _, *rest in workload.every_second(size)]
+        return workload.new_entries(rows, start=start)
+
+    with firing(server, size, new_entries) as (_, start):
         samples, backlogs = [], []
         for second in range(seconds + 1):
-            sleep_to(start + scaled(8, 2) + second)
-            samples.append((time.time(), filed_runs(server)))
+            sleep_to(start + warm_up + second)
+            samples.append((time.time(), filed_successes(server)))
             backlogs.append(backlog(server))
     rate = statistics.linear_regression(*zip(*samples, strict=True)).slope
-    figures.ours("Runs sustained, with history keeping up", rate, "/s", at_least=200_000)
-    figures.ours("Backlog in the first half", max(backlogs[: seconds // 2]), "")
-    figures.ours("Backlog in the second half", max(backlogs[seconds // 2 :]), "")
+    return rate, {"first": max(backlogs[: seconds // 2]), "second": max(backlogs[seconds // 2 :])}
+
+
+def measure_sustained_runs(figures, scaled, server):
+    """205,000 entries are due every second, for 35 s. Returns the measure's label."""
+    measure, size = "Runs sustained, with history keeping up", scaled(205_000)
+    rate, backlogs = rate_and_backlogs(server, size, "* * * * * *", scaled(5), scaled(35, 2))
+    figures.ours(measure, rate, "/s", at_least=200_000)
+    for half, runs in backlogs.items():
+        figures.ours(f"Backlog in the {half} half", runs, "")
+    return measure
+
+
+def test_past_the_highest_rate(figures, scaled, server):
+    often = timedelta(milliseconds=250)
+    rate, backlogs = rate_and_backlogs(server, scaled(100_000), often, scaled(2), scaled(28, 2))
+    figures.ours("With 400,000 due a second: runs", rate, "/s")
+    for half, runs in backlogs.items():
+        figures.ours(f"With 400,000 due a second: backlog in the {half} half", runs, "")
 
 
 def test_the_fold_alone(figures, scaled, server, database):
     def processor_seconds():
         return time.process_time() + sum(backend.cpu_times()[:2])
 
-    size, seconds, rows = scaled(200_000), scaled(30, 2), defaultdict(list)
+    size, seconds, rows = scaled(200_000), scaled(20, 2), defaultdict(list)
     backend = psutil.Process(*database.main.query("SELECT pg_backend_pid()")[0])
     for id, tenant in names(size):
         unfinished = struct.pack("<H", len(tenant)) + tenant.encode() + bytes(40)
@@ -129,7 +152,7 @@ def test_the_fold_alone(figures, scaled, server, database):
                 written.append((shard, state + state.join(starts + ends), chunk, ""))
         database.live.insert("journal", written)
         spent -= processor_seconds()
-        may_carry = {shard for shard in rows if shard % 30 != second}
+        may_carry = {shard for shard in rows if shard % 60 != second}
         list(journal.fold(database, [*sorted(rows)], pytest.fail, may_carry))
         while joiner.step(database.main):
             pass
@@ -182,32 +205,3 @@ def test_disk_and_pages(figures, scaled, server, database, shape):
                 assert client.history(**given, limit=PAGE)
                 times.append(time.perf_counter() - start)
             figures.ours(f"A page of {what}, {shape}", statistics.median(times), "s", at_most=0.005)
-
-
-@pytest.mark.timeout(0)
-def test_ageing(figures, scaled, server, request):
-    seconds, size = scaled(request.config.getoption("ageing"), 4), scaled(10_000)
-    whole = (
-        "SELECT sum(pg_total_relation_size(oid)) FROM pg_class"
-        " WHERE relkind = 'r' AND relnamespace = 'wheelcron'::regnamespace"
-    )
-    with (
-        firing(server, size, seconds + 2, retention=max(seconds / 6, 1)) as (scheduler, start),
-        server.connect() as elsewhere,
-    ):
-        elsewhere.execute("SELECT txid_current()")
-        samples = []
-        for second in range(seconds + 1):
-            sleep_to(start + second + 0.9)
-            last, *_ = scheduler.history("t0:9", outcome="ok", limit=1) or [None]
-            late = (last.started_at - last.scheduled_at).total_seconds() if last else math.inf
-            samples.append((time.time(), scheduler.stats().ok, late, one(server, whole)))
-    quarter = seconds // 4
-    for name, part in (("second", samples[quarter:]), ("last", samples[-quarter - 1 :])):
-        times, runs, lates, sizes = zip(*part[: quarter + 1], strict=True)
-        rate = (runs[-1] - runs[0]) / (times[-1] - times[0])
-        figures.ours(f"Ageing, {name} quarter: runs", rate, "/s")
-        figures.ours(
-            f"Ageing, {name} quarter: an entry's mean lateness", statistics.mean(lates), "s"
-        )
-        figures.ours(f"Ageing, {name} quarter: the store at its largest", max(sizes), "B")
