@@ -380,8 +380,8 @@ class Handle:
     def forecast(self, start: datetime, end: datetime, step: Duration) -> Forecast:
         """Counts the coming occurrences in each step of start <= t < end, and names the peaks.
 
-        It leaves out paused entries, retries and backfills. It may span ten years, in 100,000 steps
-        at most. Firing goes on meanwhile.
+        It leaves out paused entries, suspended tenants, retries and backfills. It may span ten
+        years, in 100,000 steps at most. Firing goes on meanwhile.
         """
         opens, now, closes, _ = window = checked_window(start, end, step, self._service.now())
         custom = self._service.custom
@@ -394,8 +394,17 @@ class Handle:
         """Says how late the occurrences in start <= t < end will start, and how many are skipped.
 
         It replays them through the real engine, with each entry's last duration, the tenants'
-        weights and limits, and the pools of the replicas that are firing. Give `workers` to try
-        a fixed pool of that many in all. It looks at 31 days at most.
+        weights and limits, and the pools of the replicas that are firing. Give `workers` to try a
+        fixed pool of that many in all. It looks at 31 days at most.
+
+        An entry that has never run takes as long as its job has lately. A run is taken to last as
+        long with more workers, which is false of jobs that compute once the cores are full. With
+        only Redis, it takes this replica to run every singleton. A Client raises SchedulerError if
+        no replica is firing and `workers` is not given.
+
+        The work is done in your process, and takes seconds for a million entries. The result's
+        `workers_needed` and `describe` replay again, so async code should call them through
+        `asyncio.to_thread`.
         """
         from wheelcron._api.predicting import predict  # most programs never do
 

@@ -221,6 +221,10 @@ class EntryOptions(TypedDict, total=False):
     """It is a day at most. Unlike `jitter`, it keeps clear of the peaks of other entries. An entry
     keeps its place from day to day and on every replica, unless the load there changes. It cannot
     go with `jitter` or `overlap="replace"`.
+
+    A run always starts before the entry's next occurrence, and its delay does not count as
+    lateness. The places go by the number of runs and not their durations, so they always cover at
+    least half of the window.
     """
 
 

@@ -109,8 +109,9 @@ entry, a tenant or a replica.
 | `shards` | gauge | Shards that are owned, of 128 |
 | `replicas` | gauge | Live replicas. Only a store's dashboard has it. |
 
-`within` is how late a run may start: 10, 60 or 300 seconds. That metric is absent until a job that
-comes due has a recorded duration.
+`within` is how late a run may start: 10, 60 or 300 seconds. That metric is counted in the
+background while `/metrics` is scraped, every 15 s at most. It is absent until then, and until a job
+that comes due has a recorded duration.
 
 A `cause` is `worker`; the tenant's `limit` or `rate`; a `throttle`; `overlap`, for an earlier run
 of the entry; a `claim` in Redis; the `store`; a `job` that cannot be loaded; or the scheduler's
