@@ -87,8 +87,13 @@ format: setup
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+# Only the full benchmarks need these peers. Without them, `smoke` skips their rows.
+$(VENV)/.peers: pyproject.toml | $(VENV)/.built
+	$(INSTALL) ".[bench]"
+	touch $@
+
 # ONLY=burst picks benchmarks by name. SCALE=0.01 shrinks them, and leaves the docs as they are.
-bench: setup
+bench: setup $(VENV)/.peers
 	$(BIN)/python -m pytest benchmarks -k "$(ONLY)" --scale $(or $(SCALE),1) --publish \
 		--benchmark-columns min,median,rounds
 

@@ -1,23 +1,21 @@
-"""The PostgreSQL store.
+"""Replicas on PostgreSQL.
 
-The server is on the same machine, with `initdb`'s settings, so `fsync` is on. For the sustained
-rate, one replica with two workers fires 32,000 entries every second, with history on. The rate is
-that at which runs reach history, over 15 seconds, and every occurrence
-must run. The backlog is of records that wait in the journal, at its largest in each half.
-Statements are counted by `pg_stat_statements`,
-and bytes written are those of the write-ahead log. The peers' rates are as their authors published
-them, on other hardware.
+The server is on the same machine, with `initdb`'s settings, and holds a million entries that are
+not due. One, two or four replicas boot together on it, each with one worker. They idle, and then
+share 10,000 runs a second, ten in each millisecond, for 12 s. All share the machine's cores with
+the server, so the figures show how the work divides and what it costs, and no gain in speed.
 
-Memory is the resident size of a replica's supervisor and store process, for replicas that boot
-together on a million entries. An idle replica has none due.
+Memory is the resident size of a supervisor and its store process. Processor time is a share of one
+core. Statements are counted by `pg_stat_statements`, and the log is the write-ahead log. Lateness
+is that of the worst replica. Every occurrence must run.
 """
 
 import math
 import time
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from typing import NamedTuple
 
-import jobs
+import psutil
 import pytest
 import workload
 from support.postgres import PostgresServer
@@ -48,19 +46,31 @@ def one(server, sql):
     return float(server.sql(sql)[0][0])
 
 
-def statements(server):
-    return one(server, "SELECT sum(calls) FROM pg_stat_statements")
+class Costs(NamedTuple):
+    statements: float
+    log: float
+    server_seconds: float
+    replica_seconds: float
 
 
-def counters(server):
-    """Seconds, statements, bytes of log, and runs in history."""
-    log = one(server, "SELECT pg_current_wal_lsn() - '0/0'")
-    return (
-        time.time(),
-        statements(server),
-        log,
-        filed_runs(server),
-    )
+def costs_of_a_second(server, seconds):
+    """Over the next so many. Its own queries are outside the processor time that it counts."""
+
+    def counts():
+        statements = one(server, "SELECT sum(calls) FROM pg_stat_statements")
+        return statements, one(server, "SELECT pg_current_wal_lsn() - '0/0'")
+
+    def times():
+        postmaster = psutil.Process(server.process.pid)
+        return [
+            sum(of_each(processes, lambda process: sum(process.cpu_times()[:4])).values())
+            for processes in ([postmaster, *postmaster.children()], titled("wheelcron: "))
+        ]
+
+    before, began = (*counts(), *times()), time.monotonic()
+    time.sleep(seconds)
+    spent, elapsed = times(), time.monotonic() - began
+    return Costs(*((b - a) / elapsed for a, b in zip(before, (*counts(), *spent), strict=True)))
 
 
 def filed_runs(server):
@@ -90,69 +100,55 @@ def backlog(server):
     )
 
 
-def test_sustained_runs(figures, scaled, server):
-    size, seconds = scaled(32_000), scaled(15, 2)
-    with wheelcron.Scheduler(2, store=server.url) as scheduler:
-        wait_for(lambda: are_loaded(scheduler, 1), "the shards to load")
-        start = math.ceil(time.time()) + scaled(2)
-        first, last = (datetime.fromtimestamp(at, UTC) for at in (start, start + seconds + 2))
-        rows = workload.every_second(size)
-        scheduler.add_many(workload.new_entries(rows, start=first, end=last))
-        samples, backlogs = [], []
-        for second in range(seconds + 1):
-            sleep_to(start + 2.8 + second)
-            if second in (0, seconds):
-                samples.append(counters(server))
-            backlogs.append(backlog(server))
-        wait_for(lambda: not scheduler.stats().entries and not backlog(server), "every record")
-        stats = scheduler.stats()
-    assert counters(server)[3] >= stats.ok > 0
-    elapsed, calls, log, runs = (after - before for before, after in zip(*samples, strict=True))
-    measure = "Runs sustained, with history"
-    figures.ours(measure, runs / elapsed, "/s", at_least=30_000)
-    figures.peer(measure, "Oban, published", 16_700)
-    figures.peer(measure, "db-scheduler, published", 11_800)
-    figures.ours("Occurrences that did not run", size * (seconds + 3) - stats.ok, "", at_most=0)
-    figures.ours("Backlog in the first half", max(backlogs[: seconds // 2]), "")
-    figures.ours("Backlog in the second half", max(backlogs[seconds // 2 :]), "")
-    figures.ours("Lateness at that rate, p99", stats.lateness.p99, "s")
-    figures.ours("Statements for each run", calls / max(runs, 1), "")
-    figures.ours("Log written for each run", log / max(runs, 1), "B")
-    figures.ours("Disk for each run in history", history_bytes(server) / stats.ok, "B")
-
-
-def test_single_adds(figures, scaled, server):
-    rows = workload.mixed(scaled(1000, 10))
+def test_replicas(figures, scaled, server):
+    stored, size, seconds = scaled(LARGE), scaled(10_000, 100), scaled(10)
     with wheelcron.Client(server.url) as client:
-        began = time.perf_counter()
-        for schedule, zone, id, tenant, number in rows:
-            client.add(schedule, jobs.nothing, args=(number,), id=id, tz=zone, tenant=tenant)
-        figures.ours("Durable `add`", len(rows) / (time.perf_counter() - began), "/s")
-        assert client.stats().entries == len(rows)
-
-
-def test_a_million_entries(figures, scaled, server):
-    rows = workload.dormant(scaled(LARGE))
-    with wheelcron.Client(server.url) as client:
-        began = time.perf_counter()
-        client.add_many(workload.new_entries(rows))
-        rate = len(rows) / (time.perf_counter() - began)
-    figures.ours("Durable `add_many` of a million", rate, "/s")
+        client.add_many(workload.new_entries(workload.dormant(stored)))
     kept = one(server, "SELECT pg_total_relation_size('wheelcron.entries')")
-    figures.ours("Disk for each entry", kept / len(rows), "B")
+    figures.ours("Disk for each entry", kept / stored, "B")
+    found = {}
     for count in (1, 2, 4):
         with ExitStack() as stack:
-            began = time.perf_counter()
-            boot_together(server, count, stack)
+            replicas = boot_together(server, count, stack)
+            memory = resident_bytes() / count
             if count == 1:
-                figures.ours("One replica loads a million", time.perf_counter() - began, "s")
-                wait_for(lambda: not server.sql("SELECT 1 FROM wheelcron.changes"), timeout=120)
-                before, seconds = statements(server), scaled(2)
-                time.sleep(seconds)
-                figures.ours(
-                    "Statements a second when idle", (statements(server) - before) / seconds, ""
-                )
-            figures.ours(f"Memory of each replica, of {count}", resident_bytes() / count, "B")
+                settle(server)
+            idle = costs_of_a_second(server, scaled(4))
+            start = math.ceil(time.time()) + scaled(2)
+            replicas[0].add_many(workload.evenly_every_second(size, start, seconds + 2, stored))
+            sleep_to(start + 1.5)
+            busy = costs_of_a_second(server, seconds)
+            stats = stats_after(replicas, size * (seconds + 2))
+        runs = [each.ok for each in stats]
+        for measure, value, unit in (
+            ("The busiest replica's share of the runs", 100 * max(runs) / sum(runs), "%"),
+            ("Memory of each replica", memory, "B"),
+            ("Idle: statements a second", idle.statements, ""),
+            ("Idle: the server's processor time", 100 * idle.server_seconds, "%"),
+            ("Busy: statements a second", busy.statements, ""),
+            ("Busy: the server's processor time", 100 * busy.server_seconds, "%"),
+            ("Busy: each replica's processor time", 100 * busy.replica_seconds / count, "%"),
+            ("Busy: log written for each run", busy.log / size, "B"),
+            ("Busy: lateness, p99", max(each.lateness.p99 for each in stats), "s"),
+        ):
+            found.setdefault(measure, []).append((f"{measure}, with {count}", value, unit))
+    for rows in found.values():
+        for row in rows:
+            figures.ours(*row)
+
+
+def settle(server):
+    """Finishes the work that follows a million adds, which is no cost of being idle."""
+    wait_for(lambda: not server.sql("SELECT 1 FROM wheelcron.changes LIMIT 1"), timeout=120)
+    server.sql("VACUUM ANALYZE")
+    server.sql("CHECKPOINT")
+
+
+def stats_after(replicas, runs):
+    wait_for(lambda: sum(each.stats().ok for each in replicas) >= runs, "every run", timeout=120)
+    stats = [replica.stats() for replica in replicas]
+    assert sum(each.ok for each in stats) == runs
+    return stats
 
 
 def holdings(scheduler):
@@ -172,6 +168,7 @@ def boot_together(server, count, stack):
     wait_for(lambda: len(holdings(replicas[0])) == count, "the replicas to join")
     server.sql("UPDATE wheelcron.shards SET owner = 0")
     wait_for(lambda: are_loaded(replicas[0], count), "the shards to load", timeout=120)
+    return replicas
 
 
 def resident_bytes():

@@ -1,7 +1,7 @@
 """The entries that every contender is given, as (schedule, zone, id, tenant, argument)."""
 
 import random
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import jobs
@@ -56,6 +56,16 @@ def dormant(count, first=0):
 
 def every_second(count, first=0):
     return _rows(count, first, lambda zone, chance: "* * * * * *")
+
+
+def evenly_every_second(count, start, seconds, first=0):
+    """NewEntries that run `seconds` times from `start`, as many in each millisecond."""
+    begins, end = (datetime.fromtimestamp(at, UTC) for at in (start, start + seconds - 0.001))
+    # Being held up for a second must show as lateness, not as skipped or missed runs.
+    options = {"end": end, "overlap": "queue", "misfire": "all"}
+    for _, _, id, tenant, number in every_second(count, first):
+        options["start"] = begins + timedelta(milliseconds=number % 1000)
+        yield NewEntry("@every 1s", jobs.nothing, args=(number,), id=id, tenant=tenant, **options)
 
 
 def burst_schedules(due):
