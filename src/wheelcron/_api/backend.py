@@ -3,18 +3,20 @@
 import marshal
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
 from wheelcron._api.batch import split_by_size
 from wheelcron._api.custom_schedules import CustomSchedules
-from wheelcron._api.quotas import MemoryQuotas
 from wheelcron._api.subscribers import Subscribers
 from wheelcron._engine.id_hashes import Owners, Sender
 from wheelcron._engine.owners import refuse_existing, refuse_take_over
 from wheelcron._model.operations import Arguments, Operation, Result
 from wheelcron._model.rows import Message, NewRow, Plain
 from wheelcron._model.tenants import QUOTAS
+
+if TYPE_CHECKING:
+    from wheelcron._api.quotas import MemoryQuotas
 
 _LARGEST_PUT = 1_000_000
 _FEWEST_TO_SWEEP = 90_000  # a smaller table of owners takes 2 MiB at most
@@ -89,6 +91,8 @@ class MemoryBackend(Sender):
         with self.lock:
             self._tell(("set_plan", tenant, changes))
             if not self._quotas and any(changes.get(name) is not None for name in QUOTAS):
+                from wheelcron._api.quotas import MemoryQuotas
+
                 self._quotas = MemoryQuotas(self._ask, is_empty=not self.owners.count)
                 self.has_quotas = True
             if self._quotas:

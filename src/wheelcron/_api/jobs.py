@@ -1,8 +1,8 @@
 """Remembers jobs' specs, because packing one costs far more than the rest of an `add`."""
 
 import logging
+import sys
 from collections.abc import Callable
-from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ from wheelcron._jobs.naming import JobPacker, check_wrappers, names_in
 from wheelcron._model.rows import JobSpec, Plain
 
 _MOST = 4096
-_UNCHANGING = (int, float, str, bytes, type(None), PurePath)
+_UNCHANGING = (int, float, str, bytes, type(None))
 _SENT_BY_NAME = (ModuleType, BuiltinFunctionType, logging.Logger)
 
 
@@ -76,9 +76,10 @@ def _state_of(function: Any, depth: int) -> tuple[Any, ...] | None:
         return None
     values += function.__defaults__ or ()
     values += map(function.__globals__.get, names_in(function.__code__))
+    path = getattr(sys.modules.get("pathlib"), "PurePath", ())  # it is slow to import
     state: list[Any] = [function.__code__, function.__module__, function.__qualname__]
     for value in values:
-        if isinstance(value, (_UNCHANGING, _SENT_BY_NAME)):
+        if isinstance(value, (_UNCHANGING, _SENT_BY_NAME, path)):
             state += type(value), value
         elif inner := _state_of(value, depth + 1):
             state.append(inner)

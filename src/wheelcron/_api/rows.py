@@ -10,7 +10,6 @@ from typing import Any, Protocol
 from wheelcron._api.batch import RowBatch
 from wheelcron._api.calendars import CalendarService
 from wheelcron._api.custom_schedules import CustomSchedules
-from wheelcron._engine.commands import SLICE
 from wheelcron._jobs.arguments import pack_arguments, store_arguments
 from wheelcron._jobs.quick_arguments import marshal_of, stored_json_of
 from wheelcron._model.changes import Id
@@ -27,6 +26,7 @@ from wheelcron._schedule.text_cache import TextCache
 from wheelcron._schedule.zones import zone_name
 
 _log = logging.getLogger("wheelcron")
+_LOT = 1000  # rows, which the supervisor files in one turn
 _LONGEST_REMEMBERED = 1000  # a text's characters
 _DEFAULTS = entry_options({})
 _DEFAULT_VIEW = options_of(_DEFAULTS)
@@ -187,7 +187,7 @@ class RowMaker:
         memo: dict[Any, Any] = {}
         items = iter(entries)
         while True:
-            for item in batch.unfamiliar(islice(items, SLICE)):
+            for item in batch.unfamiliar(islice(items, _LOT)):
                 self._append(batch, item, at, group, memo)
             if not batch.rows:
                 break

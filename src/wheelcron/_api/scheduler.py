@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from wheelcron._api.backend import MemoryBackend
@@ -34,6 +33,7 @@ from wheelcron._model.settings import DEFAULT_TIMEOUT, RETENTIONS, SETTINGS, che
 from wheelcron._model.times import now_ms
 from wheelcron._redis.address import checked_url
 from wheelcron._runtime.host import usable_cpus
+from wheelcron._schedule.packing import load_parser
 
 if TYPE_CHECKING:
     from wheelcron._folder import JobGroup
@@ -115,7 +115,10 @@ class Scheduler(Handle):
             return
         refuse_in_worker("start()")
         self._decorated.copy_again()
-        self._session.start()
+        if self._store:
+            self._session.start()
+        else:  # its entries can only come from this process
+            self._session.start(meanwhile=load_parser)
         _log.debug("start")
 
     def run(self) -> None:
@@ -193,6 +196,8 @@ class Scheduler(Handle):
         an old replica in a deploy. `prune=True` removes such entries, of this `group` only. Give
         each folder that shares a store its own group. All groups share one set of ids.
         """
+        from pathlib import Path
+
         from wheelcron._folder import JobGroup
 
         group = encoded_name("group", group).decode()

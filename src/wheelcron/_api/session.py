@@ -99,7 +99,7 @@ class SupervisorSession:
             self._path = sys.path[:]
             self._link.post(("path", import_path()))
 
-    def start(self) -> None:
+    def start(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         if self.stopping:
             raise SchedulerError("the scheduler has stopped, and cannot start again")
         if starts_elsewhere(self.start, self._link.leave_to, has_store=self._revives):
@@ -110,6 +110,8 @@ class SupervisorSession:
         # A read may have launched the supervisor long before.
         carried = self._settings["worker"]["carried"] = carried_from_caller()
         self._link.post(("environment", working_directory(), dict(os.environ), carried))
+        self._link.launch()
+        meanwhile()
         if failure := self._link.call("start"):
             raise _boot_error(*failure)
         self._firing = True

@@ -3,6 +3,7 @@
 A payload is the pickle of (job, wrappers, whether the job takes its context). It is never stored.
 """
 
+import os
 import pickle
 import re
 import sys
@@ -10,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial, reduce
 from inspect import isasyncgenfunction, isgeneratorfunction
-from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -198,5 +198,6 @@ def script_name(module: str) -> str | None:
     script = sys.modules[module]
     if module not in ("__main__", "__mp_main__") or not getattr(script, "__file__", None):
         return None
-    name = script.__spec__.name if script.__spec__ else Path(str(script.__file__)).stem
-    return name if "." not in Path(str(script.__file__)).stem and is_importable(name) else None
+    stem, _ = os.path.splitext(os.path.basename(str(script.__file__)))
+    name = script.__spec__.name if script.__spec__ else stem
+    return name if "." not in stem and is_importable(name) else None

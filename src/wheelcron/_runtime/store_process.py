@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
+from itertools import chain
 from time import monotonic, sleep
 
 from wheelcron._model.errors import StoreError
@@ -35,25 +36,24 @@ _LAST_SECONDS = 1.2  # to give up the shards of a supervisor that has died
 
 
 def main(fd: int) -> None:
-    sys.setswitchinterval(0.001)  # runs wait for the journal's thread
+    sys.setswitchinterval(0.0002)  # runs wait for the journal's thread
     gc.set_threshold(100_000)
     channel, leases, bulletin = Channel(fd), None, None
-    supervisor = _messenger(channel)
+    supervisor, messages = _messenger(channel), chain.from_iterable(iter(channel.receive, None))
     with suppress(EOFError):
-        while True:
-            for message in channel.receive():
-                name, *arguments = message
-                if not leases:
-                    address, terms = message
-                    leases = _start_threads(supervisor, Address(*address), Terms(*terms))
-                elif name == POSTING:
-                    bulletin = bulletin or _start_bulletin(supervisor, Address(*address))
-                    bulletin.inbox.put(*arguments)
-                elif name == PROFILE:
-                    given = supervisor, Address(*address), *arguments
-                    threading.Thread(target=_send_profile, args=given, daemon=True).start()
-                else:
-                    leases.inbox.put(message)
+        address = Address(*next(messages))
+        address.import_driver()
+        leases = _start_threads(supervisor, address, Terms(*next(messages)))
+        for message in messages:
+            name, *arguments = message
+            if name == POSTING:
+                bulletin = bulletin or _start_bulletin(supervisor, address)
+                bulletin.inbox.put(*arguments)
+            elif name == PROFILE:
+                given = supervisor, address, *arguments
+                threading.Thread(target=_send_profile, args=given, daemon=True).start()
+            else:
+                leases.inbox.put(message)
     if leases and not leases.left.is_set():
         sleep(0.3)  # its workers' lifeline has closed, and they must be dead before others go on
         Messenger(leases.inbox.put).on_leave({})

@@ -178,6 +178,11 @@ def _read(text: str, format_1: bool) -> Text:
     return (_parse if len(text) <= _LONGEST_CACHED else _parse.__wrapped__)(text, format_1)
 
 
+def load_parser() -> None:
+    """Imports what the first text would, for a caller who has time to spare now."""
+    _read("*/2 * * * 1-5", False)
+
+
 @cache
 def _reader() -> Callable[[str, bool], Text]:
     """It loads on first use, and an import statement is too slow to repeat for each text."""

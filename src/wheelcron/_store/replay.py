@@ -10,8 +10,6 @@ from wheelcron._schedule import pack
 from wheelcron._store.changes import ChangeItem, restored
 from wheelcron._store.rows import since_of
 
-_ANY_SCHEDULE = pack(timedelta(days=1), "UTC", None)
-
 
 class Replay(NamedTuple):
     """An item of `changes`, as the engine is to apply it."""
@@ -92,4 +90,5 @@ def still_to_apply(
 def stand_in(id: bytes, runs: bytes) -> Plain:
     """A StoredRow for a removed entry, whose last run has yet to end or must not be repeated."""
     tenant = runs[2 : 2 + int.from_bytes(runs[:2], "little")]
-    return tuple(StoredRow(id, tenant, _ANY_SCHEDULE, b"", b"{}", b"{}", 0, 0, 0, NEVER))
+    any_schedule = pack(timedelta(days=1), "UTC", None)
+    return tuple(StoredRow(id, tenant, any_schedule, b"", b"{}", b"{}", 0, 0, 0, NEVER))

@@ -15,12 +15,12 @@ from wheelcron._engine.ledger import pieces, rows, select
 from wheelcron._model.outcomes import FAILURES, Outcome, mask_of
 from wheelcron._model.records import Entry
 from wheelcron._runtime.worker.observers.watching import has_sentry
-from wheelcron._runtime.worker.outlet import RunLabel, Surroundings
 
 if TYPE_CHECKING:
     from wheelcron._api.observers.check_ins import CheckIns
     from wheelcron._api.observers.sentry_reports import SentryReports
     from wheelcron._api.observers.spans import Spans
+    from wheelcron._runtime.worker.outlet import RunLabel, Surroundings
 
 _UNSUCCESSFUL = mask_of([*FAILURES, Outcome.CANCELLED])
 
@@ -83,10 +83,10 @@ class Observers:
                 stack.enter_context(self._sentry.muted())
             yield
 
-    def _within(self, around: Surroundings, handle: Callable[[], None]) -> None:
+    def _within(self, around: "Surroundings", handle: Callable[[], None]) -> None:
         self._variables.context_for(around).run(self._handle, around, handle)
 
-    def _handle(self, around: Surroundings, handle: Callable[[], None]) -> None:
+    def _handle(self, around: "Surroundings", handle: Callable[[], None]) -> None:
         if not around.notes:
             handle()
             return
@@ -98,7 +98,7 @@ class Observers:
                 stack.enter_context(self._sentry.handling_record(around.run, event))
             handle()
 
-    def _check_in(self, run: RunLabel, status: str) -> None:
+    def _check_in(self, run: "RunLabel", status: str) -> None:
         if has_sentry():
             self._check_ins.send(run, status)
         elif not self._has_warned:

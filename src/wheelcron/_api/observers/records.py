@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextvars import Context, ContextVar, copy_context
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wheelcron._jobs.context import JobContext, Running
-from wheelcron._runtime.worker.outlet import Surroundings
+
+if TYPE_CHECKING:
+    from wheelcron._runtime.worker.outlet import Surroundings
 
 _STRUCTLOG = "structlog_"  # begins the name of the variable that it makes for each bound key
 
@@ -21,13 +23,13 @@ class Variables:
         self._searched: set[str] = set()
         self._module_count = 0
 
-    def context_for(self, around: Surroundings) -> Context:
+    def context_for(self, around: "Surroundings") -> Context:
         """A context in which they have the values that they had in the job."""
         context = copy_context()
         context.run(self._set, around)
         return context
 
-    def _set(self, around: Surroundings) -> None:
+    def _set(self, around: "Surroundings") -> None:
         if run := around.run:
             Running.task.set(lambda: JobContext(**run._asdict(), app=None))
         if around.variables and self._module_count != len(sys.modules):

@@ -1,12 +1,12 @@
 """The supervisor's start and end."""
 
 import gc
-import logging  # noqa: F401
+import logging  # noqa: F401  the template needs it too
 import os
 from contextlib import suppress
 
-import wheelcron._jobs.loading  # noqa: F401  like logging, the template needs it too
 from wheelcron._runtime.channel import Channel
+from wheelcron._runtime.supervisor.store_launch import launch_store_process
 from wheelcron._runtime.template.launching import fork_template
 
 
@@ -17,7 +17,11 @@ def main(fd: int) -> None:
         if settings["starting"]:
             with suppress(OSError):  # the pool tries again, and reports a failure
                 template = fork_template(fd)
-        # Imported only now, so that the template boots meanwhile and holds none of it.
+            if settings["store"]:
+                settings["store_fd"] = launch_store_process(
+                    settings["store"], settings["namespace"]
+                )
+        # Imported only now, so that those boot meanwhile, and the template holds none of it.
         from wheelcron._runtime.supervisor.loop import Supervisor
 
         supervisor = Supervisor(fd, settings)

@@ -30,10 +30,10 @@ from wheelcron._engine.waiting import waits_of
 from wheelcron._model.rows import Message, Plain
 from wheelcron._model.tenants import TenantState
 from wheelcron._runtime.channel import PolledChannel
-from wheelcron._runtime.processes import launch
 from wheelcron._runtime.supervisor.batches import Batches
 from wheelcron._runtime.supervisor.pool import Pool
 from wheelcron._runtime.supervisor.stopper import LAPSED
+from wheelcron._runtime.supervisor.store_launch import launch_store_process
 from wheelcron._store.replay import read_return
 from wheelcron._store.replica.liveness import name_this_process
 from wheelcron._store.replica.messages import (
@@ -86,6 +86,7 @@ class Replica(Coordinator, ToSupervisor):
         self._emit = emit
         self._publish = publish
         self._status, self._running = status, running
+        self._early_fd: int | None = settings.get("store_fd")  # of a store process that is booting
         self._channel: PolledChannel | None = None
         self._store_process: ToStoreProcess = Messenger(self._post)
         self._inbox: deque[Message] = deque()
@@ -125,11 +126,11 @@ class Replica(Coordinator, ToSupervisor):
     def poll(self, now: float) -> float:
         if self._engine.firing:
             self._fired_until = self._engine.now
-        if self._channel is None and self._pool.wanted:
-            _, fd = launch("wheelcron._runtime.store_process", "store")
+        if self._channel is None and (self._pool.wanted or self._early_fd):
+            fd = self._early_fd or launch_store_process(*self._address)
             self._channel = PolledChannel(fd, self._selector, self._inbox.append)
             url, _ = self._address
-            self._post((self._address, tuple(self._terms._replace(process=name_this_process(url)))))
+            self._post(tuple(self._terms._replace(process=name_this_process(url))))
         if self._channel is None:
             self._batches.answer_flushes(now)
             return now + self._terms.beat

@@ -4,7 +4,6 @@ import math
 import re
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from wheelcron._engine.engine import Engine
 from wheelcron._engine.ledger import CANCELLED, CRASHED, ERROR, TIMEOUT
@@ -23,15 +22,15 @@ _DUMPED_FRAME = re.compile(rb'^  File "(.*)", line (\S+) in (.*)$', re.MULTILINE
 _OUR_FILE = re.compile(rb"/wheelcron/_(runtime|jobs)/")
 
 
-@dataclass(slots=True)
 class _Stop:
-    run: StartedRun
-    reason: str
-    cause: bytes  # the engine's words, for a run that it aborted
-    insist_at: float
-    ends_at: float
-    stack: bytes = b""
-    is_overdue: bool = False
+    def __init__(
+        self, run: StartedRun, reason: str, cause: bytes, now: float, grace: float
+    ) -> None:
+        self.run, self.reason = run, reason
+        self.cause = cause  # the engine's words, for a run that it aborted
+        self.insist_at, self.ends_at = now + grace / 2, now + grace
+        self.stack = b""
+        self.is_overdue = False
 
     def ending(self, how: str, stack: bytes) -> tuple[int, bytes]:
         run = self.run
@@ -133,7 +132,7 @@ class Stopper:
         if not board.stop(run.ticket, run.slot, stopping.REASONS.index(reason)):
             return False
         grace = max(run.grace / 1000, _LEAST_SHARED_GRACE if board.shares else _LEAST_GRACE)
-        self.stops[run.ticket] = _Stop(run, reason, cause, now + grace / 2, now + grace)
+        self.stops[run.ticket] = _Stop(run, reason, cause, now, grace)
         board.review_at = now
         return True
 

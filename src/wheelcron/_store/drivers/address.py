@@ -1,6 +1,7 @@
 """Where a store is, and which driver opens it. A driver is imported only when it is needed."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 from wheelcron._model.errors import StoreError
 from wheelcron._store.drivers.database import Database
@@ -13,6 +14,10 @@ class Address:
 
     def __repr__(self) -> str:
         return f"Address(namespace={self.namespace!r})"  # the URL may hold a password
+
+    def import_driver(self) -> None:
+        driver = "sqlite.files" if self.url.startswith("sqlite:") else "postgres.driver"
+        import_module(f"{__package__}.{driver}")
 
     def open(self, *, replica: bool = False, urgent: bool = False, create: bool = True) -> Database:
         """Creates or migrates the store if need be. `urgent` gives up on a lock within seconds.

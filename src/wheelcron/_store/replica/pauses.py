@@ -4,7 +4,6 @@ from collections import deque
 from typing import NamedTuple
 
 from wheelcron._model.rows import Plain
-from wheelcron._store.caller.editing import Editor
 from wheelcron._store.drivers.database import Database
 from wheelcron._store.replica.messages import ToSupervisor
 
@@ -39,6 +38,8 @@ class PauseWriter:
 
     def _write(self, database: Database) -> set[bytes]:
         """Returns the ids that an application's open transaction has locked. Those must wait."""
+        from wheelcron._store.caller.editing import Editor  # a tenth of the time to start
+
         main, editor = database.main, Editor(database)
         names = main.listed([id.decode() for id in self._unwritten])
         sql = f"SELECT id, since FROM @entries WHERE id {main.is_listed} ORDER BY id"
