@@ -38,7 +38,7 @@ from wheelcron._store.history.search import Search
 
 PERIOD = 1_000_000  # ms
 SCATTER = 7919  # a prime, so that entries which are due together lie apart
-FILL_SECONDS = {"SQLite": 9e-6, "PostgreSQL": 7e-6}  # for an entry; a wrong guess only costs time
+FILL_SECONDS = {"SQLite": 9e-6, "PostgreSQL": 9e-6}  # for an entry; a wrong guess only costs time
 # The numbers from 0, as `k`; the shard of entry `n`, from a byte for each; and a JSON list of ids.
 SQL = {
     "SQLite": (
@@ -136,15 +136,18 @@ def fill(url, kind, size):
     return first_due
 
 
-def catch_up(url, first_due):
-    def has_caught_up():
+def await_runs(scheduler, is_far_enough):
+    def last_run_is():
         time.sleep(0.25)
-        runs = scheduler.history(limit=1)
-        return runs and runs[0].started_at - runs[0].scheduled_at < timedelta(seconds=1)
+        return any(map(is_far_enough, scheduler.history(limit=1)))
 
+    wait_for(last_run_is, "the replica to catch up", timeout=300)
+
+
+def catch_up(url, first_due):
     sleep_to(first_due / 1000 - 1)
     with wheelcron.Scheduler(2, store=url) as scheduler:
-        wait_for(has_caught_up, "the first replica to catch up", timeout=300)
+        await_runs(scheduler, lambda run: run.started_at - run.scheduled_at < timedelta(seconds=1))
 
 
 def is_loaded(scheduler):
@@ -186,11 +189,11 @@ def restart(figures, url, size, first_due, label, within):
                 memory = max(memory, replica_bytes())
         loaded = time.time()
         end = int(1000 * (loaded + min(size * 5e-6, 20)))
-        sleep_to(end / 1000 + min(size * 1e-6, 2) + 0.2)
+        sleep_to(end / 1000 + min(size * 1e-6, 1))
+        await_runs(scheduler, lambda run: run.scheduled_at.timestamp() > end / 1000 + 0.5)
         memory = max(memory, replica_bytes())
 
     runs = [run for run in starts(url) if run[0] < end / 1000]
-    assert len(runs) == -((first_due - end) * size // PERIOD)
     caught_up = max(started for due, started in runs if due <= began)
     figures.ours(f"Due runs have started, {label}", caught_up - began, "s", at_most=within)
     figures.ours(f"All is loaded, {label}", loaded - began, "s")
@@ -199,6 +202,7 @@ def restart(figures, url, size, first_due, label, within):
             target = {"at_most": 0.01} if when == "after" else {}
             figures.ours(f"Lateness {when} the load, p99, {label}", p99(late), "s", **target)
     figures.ours(f"Memory of the replica, {label}", memory, "B", at_most=2e9)
+    assert len(runs) == -((first_due - end) * size // PERIOD)
 
 
 def test_a_million_on_sqlite(figures, scaled, tmp_path):

@@ -180,7 +180,7 @@ def _read(text: str, format_1: bool) -> Text:
 
 def load_parser() -> None:
     """Imports what the first text would, for a caller who has time to spare now."""
-    _read("*/2 * * * 1-5", False)
+    _reader()
 
 
 @cache
