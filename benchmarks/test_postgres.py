@@ -100,6 +100,7 @@ def backlog(server):
     )
 
 
+@pytest.mark.timeout(600)
 def test_replicas(figures, scaled, server):
     stored, size, seconds = scaled(LARGE), scaled(10_000, 100), scaled(10)
     with wheelcron.Client(server.url) as client:

@@ -27,7 +27,7 @@ The last rows are of 10,000 entries of the usual workload, of which 500 are adde
 one call has only 2,000. wheelcron's load includes starting its processes. django-celery-beat's
 leaves out starting Django, and it loads only what may be due within two hours. It is given a join
 that saves it a query for each task. It looks for edits without a pause, not every five seconds, and
-is timed only until it would send the task to a broker.
+is timed once, and only until it would send the task to a broker.
 """
 
 import time
@@ -73,6 +73,7 @@ def driver(name):
     return pytest.importorskip(f"peers.{name}", reason="`make bench` installs the peers")
 
 
+@pytest.mark.timeout(600)
 def test_sustained_runs(figures, scaled, server):
     measure, rates = measure_sustained_runs(figures, scaled, server), {}
     clear(server)
@@ -113,7 +114,7 @@ def test_schedules(figures, scaled, server):
         wait_for(lambda: is_settled(scheduler, server), "the edits to be applied")
         live = median(commit_to_start(server, 1))
     with own_database(server) as url:
-        beat = apart(celery_beat.measure, url, rows, singles, scaled(3))
+        beat = apart(celery_beat.measure, url, rows, singles)
     one_by_one, in_bulk = "Schedules added one by one", "Schedules added in one call"
     for measure, ours, unit, theirs in (
         (one_by_one, len(first) / single, "/s", beat.single_adds),

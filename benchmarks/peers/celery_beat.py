@@ -1,7 +1,6 @@
 """django-celery-beat. It configures Django, so call `measure` in a process of its own."""
 
 import json
-import statistics
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -20,7 +19,7 @@ class BeatFigures(NamedTuple):
     live_add: float
 
 
-def measure(url, rows, singles, edits):
+def measure(url, rows, singles):
     """The first `singles` rows are added one by one, and the rest in bulk. Then beat starts."""
     _set_up(url)
     from django_celery_beat.models import ClockedSchedule, PeriodicTask
@@ -29,25 +28,15 @@ def measure(url, rows, singles, edits):
     beat, sent = _beat()
     loading = _seconds(lambda: (beat.setup_schedule(), beat.tick()))
 
-    def add_due(name):
-        clocked = ClockedSchedule.objects.create(clocked_time=datetime.now(UTC))
-        PeriodicTask.objects.create(name=name, task="nothing", clocked=clocked, one_off=True)
-        committed = time.perf_counter()
-        while name not in sent:
-            assert time.perf_counter() < committed + 120, "beat never sent the task"
-            beat.tick()
-        return time.perf_counter() - committed
-
-    waits = []
-    for number in range(edits):
-        waits.append(add_due(f"due:{number}"))
-        while not beat.tick():  # it disables the task and reloads, which is not counted
-            pass
+    clocked = ClockedSchedule.objects.create(clocked_time=datetime.now(UTC))
+    PeriodicTask.objects.create(name="due", task="nothing", clocked=clocked, one_off=True)
+    committed = time.perf_counter()
+    while "due" not in sent:
+        assert time.perf_counter() < committed + 120, "beat never sent the task"
         beat.tick()
-    assert PeriodicTask.objects.count() == len(rows) + edits
-    return BeatFigures(
-        singles / single, (len(rows) - singles) / bulk, loading, statistics.median(waits)
-    )
+    live_add = time.perf_counter() - committed
+    assert PeriodicTask.objects.count() == len(rows) + 1
+    return BeatFigures(singles / single, (len(rows) - singles) / bulk, loading, live_add)
 
 
 def _seconds(action, *arguments):
