@@ -13,6 +13,7 @@ from wheelcron import NewEntry
 from wheelcron._engine import history
 from wheelcron._model.wording import safe, unspelt
 from wheelcron.testing import FakeScheduler
+from wheelcron.web.dashboards import entry_pages
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -33,7 +34,9 @@ def names_on_all_pages(http, path, link):
     return names
 
 
-def test_there_is_a_way_to_every_tenant_that_fails(fake, serve):
+@pytest.mark.parametrize("few", [10, 1000])
+def test_there_is_a_way_to_every_tenant_that_fails(fake, serve, monkeypatch, few):
+    monkeypatch.setattr(entry_pages, "_FEW", few)
     tenants = [f"t{number:02}" for number in range(60)]
     fake.add_many(NewEntry("0 1 * * *", fail, id=name, tenant=name) for name in tenants)
     fake.add("@daily", nothing, id="fine", tenant="well")

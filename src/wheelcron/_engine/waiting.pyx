@@ -16,7 +16,7 @@ from wheelcron._model.marks import SKIPPED_ON_REQUEST
 
 cdef enum:
     OVERDUE = 1000  # ms; any burst waits for less
-    TENANTS_COUNTED = 2000  # for each cause. The runs of any more count only in its total.
+    TENANTS_FOLLOWED = 2000  # for each cause; and any more that have one in so many of all runs
     TENANTS_NAMED = 5
 
 # A retry or a step of a walk does not know when it became free to start, so the survey notes when
@@ -84,6 +84,14 @@ cdef int64_t due_of(Engine engine, Run* run) except? -1:
     return due
 
 
+cdef void* item_of(bytearray items, uint32_t index, Py_ssize_t size) except NULL:
+    """The array grows with zeros as far as it must."""
+    cdef Py_ssize_t lacking = (<Py_ssize_t>index + 1) * size - len(items)
+    if lacking > 0:
+        items.extend(bytes(lacking + 4096))
+    return PyByteArray_AS_STRING(items) + index * size
+
+
 @cython.final
 @cython.no_gc
 cdef class Overdue:
@@ -118,6 +126,7 @@ cdef class OverdueSurvey:
     cdef Engine engine
     cdef uint32_t cursor  # 0 between passes
     cdef dict totals, tenants  # by cause; `tenants` then by tenant
+    cdef dict unfollowed  # by cause: an array of how many runs each other tenant has
     cdef bytearray sightings  # by run, only as long as it need be
     cdef readonly dict found
 
@@ -129,7 +138,7 @@ cdef class OverdueSurvey:
         return self.cursor != 0
 
     def begin(self):
-        self.cursor, self.totals, self.tenants = 1, {}, {}
+        self.cursor, self.totals, self.tenants, self.unfollowed = 1, {}, {}, {}
         if not self.engine.table.runs.used:
             self.sightings.clear()
             self._conclude()
@@ -165,19 +174,24 @@ cdef class OverdueSurvey:
             return 0
         if cause not in self.totals:
             self.totals[cause], self.tenants[cause] = Overdue(), {}
+            self.unfollowed[cause] = bytearray()
         (<Overdue>self.totals[cause]).add(engine.table, run, waited)
         cdef dict tenants = self.tenants[cause]
-        cdef object tenant = entry_at(engine.table, run.entry).tenant
+        cdef uint32_t tenant = entry_at(engine.table, run.entry).tenant
         cdef Overdue own = tenants.get(tenant)
-        if own is None and len(tenants) < TENANTS_COUNTED:
+        cdef uint32_t* earlier
+        if own is None:
+            earlier = <uint32_t*>item_of(self.unfollowed[cause], tenant, sizeof(uint32_t))
+            if len(tenants) >= TENANTS_FOLLOWED:
+                if earlier[0] <= engine.table.runs.used // TENANTS_FOLLOWED:
+                    earlier[0] += 1
+                    return 0
             own = tenants[tenant] = Overdue()
-        return 0 if own is None else own.add(engine.table, run, waited)
+            own.runs = earlier[0]
+        return own.add(engine.table, run, waited)
 
     cdef int64_t _first_seen(self, uint32_t index, Run* run) except? -1:
-        cdef Py_ssize_t lacking = (<Py_ssize_t>index + 1) * sizeof(Sighting)
-        if (lacking := lacking - len(self.sightings)) > 0:
-            self.sightings.extend(bytes(lacking))
-        cdef Sighting* seen = <Sighting*>PyByteArray_AS_STRING(self.sightings) + index
+        cdef Sighting* seen = <Sighting*>item_of(self.sightings, index, sizeof(Sighting))
         cdef uint64_t mark = <uint64_t>run.entry << 32 | <uint64_t>run.attempt << 8 | run.snoozes
         mark ^= <uint64_t>(run.at + run.nonce) * 0x9E3779B97F4A7C15ULL
         if seen.mark != mark:
@@ -189,7 +203,8 @@ cdef class OverdueSurvey:
         for cause, total in self.totals.items():
             most = nlargest(TENANTS_NAMED, self.tenants[cause].values(), runs_in)
             found[cause] = [overdue.row() for overdue in (total, *most)]
-        self.found, self.cursor, self.totals, self.tenants = found, 0, None, None
+        self.found, self.cursor = found, 0
+        self.totals = self.tenants = self.unfollowed = None
         return 0
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from wheelcron._model.records import Forecast, PeakShare, Run
+if TYPE_CHECKING:  # the supervisor imports this module, and starts sooner without that one
+    from wheelcron._model.records import Forecast, PeakShare, Run
 
 _LONGEST_CAUSE = 300
 _CROWD = 10  # fewer entries than this at one instant are not worth spreading
@@ -74,7 +75,7 @@ def settings_in_words(settings: Mapping[str, Any]) -> str:
     return ", ".join(words)
 
 
-def cause_of(run: Run) -> str:
+def cause_of(run: "Run") -> str:
     """The reason; or the line of a traceback that names the last exception."""
     lines = (run.error or run.reason or "").rstrip().split("\n")
     lines = [line.removeprefix("  | ") for line in lines]  # the margin of an exception group
@@ -105,7 +106,7 @@ def schedule_text(schedule: object) -> str:
     return "one-time entries" if schedule is None else type(schedule).__name__
 
 
-def remedy(share: PeakShare) -> str:
+def remedy(share: "PeakShare") -> str:
     """What would spread these entries, or nothing if they are too few to matter."""
     if share.spread:
         return f"placed within {length_of(share.spread)} by spread"
@@ -121,7 +122,7 @@ def remedy(share: PeakShare) -> str:
     return f"write `{hashed}`, or set jitter" if hashed else "set jitter"
 
 
-def advice(forecast: Forecast) -> str:
+def advice(forecast: "Forecast") -> str:
     shares = [share for peak in forecast.peaks for share in peak.schedules]
     if not any(remedy(share).endswith("set jitter") for share in shares):
         return ""

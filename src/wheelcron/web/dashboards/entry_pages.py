@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from wheelcron._api.entry_pages import checked_filter, page_of_rows
+from wheelcron._api.entry_pages import checked_filter
 from wheelcron._engine.persistence.journal import shard_of
 from wheelcron._jobs.arguments import pack_arguments
 from wheelcron._model import operations
@@ -18,6 +18,7 @@ from wheelcron._model.wording import length_of, local_time, settings_in_words, u
 from wheelcron._schedule import describe_packed
 from wheelcron._schedule.calendars.english import calendar_clause
 from wheelcron._schedule.zones import zone_of
+from wheelcron._store.rows import getter
 from wheelcron.web.dashboards.calendar_words import calendar_in_words
 from wheelcron.web.dashboards.health import why_not_firing
 from wheelcron.web.dashboards.queries import (
@@ -33,12 +34,13 @@ from wheelcron.web.dashboards.source import Cluster, Source
 from wheelcron.web.dashboards.tenant_pages import standing_of
 from wheelcron.web.dashboards.unfinished import ask_replicas
 
-_COMING = 8
+_COMING, _FEW = 8, 1000
 _OVERDUE = timedelta(seconds=10)
 _NO_ARGUMENTS = pack_arguments((), None)
 _RUNS_SEARCHED, _ENDED_SHOWN = 500, 20
 # Whether it is paused, and whether it is failing.
 _STATES = {"all": (None, None), "failing": (None, True), "paused": (True, None)}
+_id_of = getter(EntryRow, "id")
 
 
 class EntryPages:
@@ -97,8 +99,9 @@ class EntryPages:
         """A page of EntryRows, and what to give as `after` for the next."""
         if state != "all":
             wanted = checked_filter(self._service, tenant, None, *_STATES[state])
-            page = page_of_rows(self._service, wanted, "id", after or None, PAGE_SIZE)
-            return page, page.cursor
+            rows = self._by_id(wanted, encoded_name("after", after) if after else b"")
+            has_more = len(rows) > PAGE_SIZE
+            return rows[:PAGE_SIZE], _id_of(rows[PAGE_SIZE - 1]).decode() if has_more else None
         rows, onward = self._service.execute(
             operations.search,
             encoded_name("the search", text) if text else b"",
@@ -107,6 +110,16 @@ class EntryPages:
             PAGE_SIZE,
         )
         return rows, onward.decode() if onward else None
+
+    def _by_id(self, wanted: Plain, after: bytes) -> list[Plain]:
+        """For a few entries, memory is spared an index that every later edit must keep up."""
+        execute = self._service.execute
+        if (
+            not self._service.stored
+            and len(few := execute(operations.entries, wanted, _FEW)) < _FEW
+        ):
+            return sorted((row for row in few if _id_of(row) > after), key=_id_of)
+        return execute(operations.entries_by_id, wanted, after, PAGE_SIZE + 1)
 
     def _ended(self, text: str, tenant: str | None) -> list[Run]:
         """The last run of each entry that matches and is gone. History finds only whole ids."""

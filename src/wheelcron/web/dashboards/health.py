@@ -178,7 +178,8 @@ def _level_of(count: int, total: int, shares: tuple[float, float]) -> str:
 
 
 def _whose(backlog: Backlog) -> str:
-    named = [row for row in backlog.tenants if row.tenant][:_TENANTS_NAMED]
+    least = backlog.total.runs / 100  # no tenant is to blame for a queue that thousands share
+    named = [row for row in backlog.tenants if row.tenant and row.runs >= least][:_TENANTS_NAMED]
     return ": " * bool(named) + ", ".join(f"{row.runs:,} of {row.tenant}" for row in named)
 
 

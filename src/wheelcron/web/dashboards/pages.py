@@ -65,7 +65,8 @@ class Pages:
 
     def forecast(self, query: Query) -> Page:
         span = chosen(query, "span", _SPANS, "day")
-        entries = self._source.entry_count(self._source.cluster().alive)
+        alive = self._source.cluster().alive  # a store's own count would slow the page
+        entries = combined(alive).entries if alive else None
         return "forecast", {"span": span, "reading": self._forecasts[span].latest(entries)}
 
     def runs(self, query: Query) -> Page:
