@@ -11,12 +11,14 @@ from support.postgres import PgBouncer
 from support.waiting import wait_for
 
 from wheelcron import AsyncClient, Client, ConflictError, NewEntry, QuotaError, StoreError
+from wheelcron._engine.persistence.journal import SHARDS, shard_of
 from wheelcron._store.drivers.address import address_of
 from wheelcron._store.drivers.database import JournalAppend
 from wheelcron._store.drivers.postgres import lone_statements
 from wheelcron._store.drivers.postgres.driver import PostgresDatabase
 from wheelcron._store.replica.leases import Lease
 from wheelcron._store.replica.terms import Terms
+from wheelcron._store.rows import ROW
 
 JOB = "time:time"
 IDS = [f"{number:02}" for number in range(40)]
@@ -212,3 +214,32 @@ def test_joined_edits_hold_to_their_transaction_behind_pgbouncer(site, caplog):
         end()
     wait_for(lambda: site.ran() == [*IDS, "single", "updated"], "each run, once")
     assert not caplog.records
+
+
+def test_announced_edits_come_whole_or_not_at_all(site):
+    db = site.enter(closing(address_of(site.server.url, site.namespace).open(replica=True)))
+    db.await_change()  # it begins to listen
+    client, odd = site.client(), 'a"\\é'
+
+    def announced(sent=()):
+        site.sql(f'NOTIFY "wheelcron {site.namespace}"')
+        wait_for(lambda: db.await_change() or db._was_woken, "the notification")
+        return db.announced_edits(range(SHARDS), sent)
+
+    client.add("@daily", JOB, id=odd)
+    client.add("@daily", JOB, id="gone")
+    client.remove("gone")
+    db.upsert("progress", [(shard_of(b"gone"), "gone", 0, 0, 77, 1, b"r", b"", 0, 0)])
+    found = announced()
+    assert [(each.id.decode(), each.row, each.departed) for each in found] == [
+        (odd, *db.query(f"SELECT {ROW} FROM @entries"), None),
+        *[("gone", None, (77, b"r"))] * 2,
+    ]
+    changes = db.query("SELECT shard, seq, items FROM @changes ORDER BY seq")
+    assert [(each.shard, each.seq, each.items) for each in found] == changes
+    assert announced([found[0].seq]) == found[1:]
+    assert not db.announced_edits(range(SHARDS), [])  # nothing has been heard since
+    for rows in ([(0, "{")], [(0, f'["{"a" * 2000}"]')], [(0, '["a"]')] * 200):
+        db.insert("changes", rows)
+        assert not announced()
+        db.execute("DELETE FROM @changes WHERE seq > ?", found[-1].seq)

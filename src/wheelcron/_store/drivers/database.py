@@ -35,6 +35,18 @@ class JournalAppend(NamedTuple):
     rows: list[Plain]
 
 
+class EditedRow(NamedTuple):
+    """A change, with one of the entries that it is about."""
+
+    revision: int  # of the store's plans
+    shard: int
+    seq: int
+    items: bytes
+    id: bytes
+    row: Plain | None  # a StoredRow
+    departed: tuple[int, bytes] | None  # `prev` and `runs`, if its progress has ended
+
+
 class Connection(Protocol):
     """Every failure is a StoreError."""
 
@@ -79,6 +91,12 @@ class Connection(Protocol):
 
     def append_at_once(self, append: JournalAppend) -> bool:
         """False, with nothing written, if that cannot be done in one round trip."""
+
+    def announced_edits(self, shards: Sequence[int], sent: Iterable[int]) -> list[EditedRow]:
+        """Every change to these shards but those `sent`, in order and as of one moment.
+
+        It gives none unless `await_change` has just heard of one, and they are few and short.
+        """
 
     def writing(self) -> AbstractContextManager[object]: ...
     def snapshot(self) -> AbstractContextManager[object]: ...

@@ -70,6 +70,7 @@ class Loader:
         elif self._order.sent:
             self._load_more(database.main)
         elif wanted:
+            self._send_announced(database.main)
             self._plans.follow(database.main)
         has_more_edits = bool(self.opened) and self._follow(database.main)
         return has_more_edits or bool(missing or self._order.sent)
@@ -165,6 +166,30 @@ class Loader:
             )
             departed = [pair for s in shards for pair in portions.departed(main, s, ids[s])]
         self._plans.follow(main)
+        self._pass_on(items, rows, departed)
+        return sum(map(len, ids.values()))
+
+    def _send_announced(self, main: Connection) -> None:
+        """As `_send_edits`, in one round trip, since an entry that was just added may be due."""
+        sent = (seq for shard in self.opened for seq in self._sent[shard])
+        found = main.announced_edits([*self.opened], sent)
+        if not (found and self._plans.has_sent(found[0].revision)):
+            return
+        texts: dict[int, dict[int, bytes]] = {}
+        for each in found:
+            texts.setdefault(each.shard, {})[each.seq] = each.items
+        self._pass_on(
+            {shard: portions.items_in(some.items(), self._report) for shard, some in texts.items()},
+            {each.id: each.row for each in found if each.row},
+            [(each.id, *each.departed) for each in found if each.departed],
+        )
+
+    def _pass_on(
+        self,
+        items: dict[int, Changes],
+        rows: dict[bytes, Plain],
+        departed: list[tuple[bytes, int, bytes]],
+    ) -> None:
         if departed:
             self._supervisor.on_departed(departed)
         for shard, changes in items.items():
@@ -172,7 +197,6 @@ class Loader:
             sifted = self._postponed[shard].sift(rewind(changes, rows), changes)
             self._supervisor.on_edit(shard, self.opened[shard], *sifted)
             self._sent[shard].update(changes)
-        return sum(map(len, ids.values()))
 
     def _sent_changes(self, shards: Iterable[int]) -> list[int]:
         return [seq for shard in shards for seq in self._sent[shard]]

@@ -25,6 +25,9 @@ class PlanFollower:
         """For when the store may have gone back in time."""
         self._is_afresh = True
 
+    def has_sent(self, revision: int) -> bool:
+        return revision == self._revision and not self._is_afresh
+
     def follow(self, main: Connection) -> None:
         """Call it between reading entries and sending them, so that none outruns a suspension."""
         [(revision,)] = main.query("SELECT number FROM @revision WHERE id = 0")

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from wheelcron._model.rows import Plain
 from wheelcron._store import schema
-from wheelcron._store.drivers.database import JournalAppend
+from wheelcron._store.drivers.database import EditedRow, JournalAppend
 from wheelcron._store.drivers.postgres.dead_rows import LOCK_TABLES
 
 # The queues swell and empty faster than they are analysed, so the planner's guesses are wild.
@@ -97,6 +97,9 @@ class PostgresDialect(ABC):
 
     def append_at_once(self, append: JournalAppend) -> bool:
         return False
+
+    def announced_edits(self, shards: Sequence[int], sent: Iterable[int]) -> list[EditedRow]:
+        return []
 
     def drop_dead_rows(self, now: float) -> None:  # noqa: B027
         """Only a replica's own connection does."""

@@ -15,7 +15,7 @@ from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import Plain
 from wheelcron._store import schema
 from wheelcron._store.bulk import copy_data
-from wheelcron._store.drivers.database import JournalAppend, RetryableError, no_store
+from wheelcron._store.drivers.database import EditedRow, JournalAppend, RetryableError, no_store
 from wheelcron._store.drivers.postgres import migration, statements
 from wheelcron._store.drivers.postgres.dead_rows import Rewriter
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect, named
@@ -55,12 +55,12 @@ class PostgresDatabase(PostgresDialect):
         self._label = f"wheelcron {namespace}"  # its replicas' transactions, and its channel
         self._replica = replica
         self._listening: bool | None = None
-        self._announced = False
+        self._announced = self._was_woken = False
         self._rewriter = Rewriter(self, namespace)
-        settings = _LONE_SETTINGS.format(label=self._label) if replica else ""
-        self._lone = LoneStatements(raw, namespace, settings)
         self._cursor = psycopg.Cursor(raw, row_factory=tuple_row)
         self._cursor.adapters.register_loader("text", ByteaBinaryLoader)
+        settings = _LONE_SETTINGS.format(label=self._label) if replica else ""
+        self._lone = LoneStatements(self._cursor, namespace, settings)
 
     @classmethod
     def open(cls, url: str, namespace: str, replica: bool, create: bool) -> Self:
@@ -93,10 +93,17 @@ class PostgresDatabase(PostgresDialect):
             return self._cursor.execute(sql, parameters or None, prepare=False).rowcount
 
     def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
-        return self._lone.ask(*statements.adding(entries, instants, self._label)) or []
+        added = self._lone.ask(*statements.adding(entries, instants, self._label))
+        return [id for id, *_ in added or ()]
 
     def append_at_once(self, append: JournalAppend) -> bool:
         return bool(self._lone.ask(*statements.appending(self, append)))
+
+    def announced_edits(self, shards: Sequence[int], sent: Iterable[int]) -> list[EditedRow]:
+        was_woken, self._was_woken = self._was_woken, False
+        if not was_woken:
+            return []
+        return statements.edited_rows(self._lone.ask(*statements.editing(self, shards, sent)) or [])
 
     def writing(self) -> AbstractContextManager[None]:
         limits = _REPLICA_LIMITS.format(label=self._label) if self._replica else ""
@@ -116,7 +123,7 @@ class PostgresDatabase(PostgresDialect):
                 self.execute(f'LISTEN "{self._label}"')
         elif self._listening:
             with self._guard():
-                list(self._raw.notifies(timeout=_POLL_SECONDS, stop_after=1))
+                self._was_woken = bool([*self._raw.notifies(timeout=_POLL_SECONDS, stop_after=1)])
         else:
             sleep(_POLL_SECONDS)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import psycopg
 from psycopg import generators
-from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.adapt import Transformer
+from psycopg.pq import DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
 from wheelcron._store.drivers.database import InDoubtError, RetryableError
@@ -23,15 +24,16 @@ class LoneStatements:
     `settings` is a statement that goes ahead of each, in its transaction and its round trip.
     """
 
-    def __init__(self, raw: "psycopg.Connection[Any]", namespace: str, settings: str) -> None:
-        self._raw, self._link, self._namespace = raw, raw.pgconn, namespace
-        self._settings = settings
+    def __init__(self, cursor: "psycopg.Cursor[Any]", namespace: str, settings: str) -> None:
+        self._raw, self._link = cursor.connection, cursor.connection.pgconn
+        self._reader = Transformer(cursor)
+        self._namespace, self._settings = namespace, settings
         self._names: dict[str, bytes | None] = {}  # of those that have been used
         self._is_usable: bool | None = None
         self._may_prepare = False
 
-    def ask(self, sql: str, *parameters: object) -> list[bytes] | None:
-        """The statement's first column, as text. None if it was refused, with no effect."""
+    def ask(self, sql: str, *parameters: object) -> list[Any] | None:
+        """The statement's rows. None if it was refused, with no effect."""
         try:
             # A server that closed this connection as it lay idle left a message, and then the
             # stream's end. To meet those before sending leaves nothing in doubt.
@@ -55,7 +57,8 @@ class LoneStatements:
         except psycopg.Error as error:
             raise InDoubtError(f"the store failed: {first_line(error)}") from error
         if result.status == ExecStatus.TUPLES_OK:
-            return [result.get_value(row, 0) or b"" for row in range(result.ntuples)]
+            self._reader.set_pgresult(result)
+            return self._reader.load_rows(0, result.ntuples, tuple)
         if result.error_field(DiagnosticField.SQLSTATE) == _NO_SUCH_STATEMENT:
             self._names, self._may_prepare = {}, False  # there is a pooler after all
         return None
@@ -85,9 +88,10 @@ class LoneStatements:
         values = [each if type(each) is bytes else str(each).encode() for each in parameters]
         formats = [type(each) is bytes for each in parameters]
         if name:
-            self._link.send_query_prepared(name, values, formats)
+            self._link.send_query_prepared(name, values, formats, Format.BINARY)
         else:
-            self._link.send_query_params(_numbered(sql, self._namespace), values, None, formats)
+            text = _numbered(sql, self._namespace)
+            self._link.send_query_params(text, values, None, formats, Format.BINARY)
 
     def _outcome_of_pipeline(self) -> PGresult:
         self._link.pipeline_sync()

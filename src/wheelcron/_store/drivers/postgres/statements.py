@@ -1,17 +1,19 @@
-"""The commonest writes, each as one statement, so that it takes one round trip.
+"""The steps from an `add` to its run, each as one statement, so that it takes one round trip.
 
-Each function gives the statement, followed by its parameters.
+A statement is given as a tuple: its text, followed by its parameters.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import itemgetter
+from typing import Any
 
 from wheelcron._model.rows import Plain
 from wheelcron._store import schema
-from wheelcron._store.drivers.database import Connection, JournalAppend
+from wheelcron._store.drivers.database import Connection, EditedRow, JournalAppend
+from wheelcron._store.rows import ROW
 
 _ENTRY = schema.columns_of("entries")
 _GIVEN = {**_ENTRY, "instant": "int8"}
@@ -56,6 +58,20 @@ _APPEND = f"""WITH fenced AS (
     WHERE EXISTS (SELECT FROM fenced)
 ) SELECT id FROM fenced"""
 
+_FEW_CHANGES, _SHORT_BYTES = 200, 2000
+# An item is an id, or a list with the id second. Each LIMIT 1 keeps a look-up from becoming a scan.
+_EDITS = f"""SELECT (SELECT number FROM @revision WHERE id = 0), c.*, named.id, p.*, e.* FROM (
+    SELECT shard, seq, CASE WHEN octet_length(items) < {_SHORT_BYTES} THEN items END AS items
+    FROM @changes WHERE shard = ANY(?::int2[]) AND seq NOT IN (SELECT unnest(?::int8[]))
+    LIMIT {_FEW_CHANGES}
+) c LEFT JOIN LATERAL (
+    SELECT coalesce(item->>1, item->>0) AS id FROM jsonb_array_elements(items::jsonb) AS item
+) named ON true LEFT JOIN LATERAL (
+    SELECT prev, runs FROM @progress WHERE shard = c.shard AND id = named.id AND ended + 0 <> 0
+    LIMIT 1
+) p ON true LEFT JOIN LATERAL (SELECT {ROW} FROM @entries WHERE id = named.id LIMIT 1) e ON true
+ORDER BY seq"""
+
 
 def adding(entries: Sequence[Plain], instants: Sequence[int], channel: str | None) -> Plain:
     """For `Connection.add_entries`. In an application's transaction there is no `channel`."""
@@ -84,6 +100,22 @@ def appending(db: Connection, append: JournalAppend) -> Plain:
         db.listed([shard for shard, _, _, _ in append.rows]),
         db.listed([applied for _, _, _, applied in append.rows]),
     )
+
+
+def editing(db: Connection, shards: Sequence[int], sent: Iterable[int]) -> Plain:
+    """For `Connection.announced_edits`. Give its result to `edited_rows`."""
+    return _EDITS, db.listed(shards), db.listed([*sent])
+
+
+def edited_rows(found: list[Any]) -> list[EditedRow]:
+    edits = []
+    for revision, shard, seq, items, id, prev, runs, *row in found:
+        if id is None or len(found) >= _FEW_CHANGES:
+            return []
+        stored = tuple(row) if any(row) else None
+        departed = None if prev is None else (prev, runs)
+        edits.append(EditedRow(revision, shard, seq, items, id, stored, departed))
+    return edits
 
 
 @lru_cache

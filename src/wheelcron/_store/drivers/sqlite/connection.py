@@ -16,7 +16,7 @@ from wheelcron._model.errors import StoreError
 from wheelcron._model.rows import Plain
 from wheelcron._store import schema
 from wheelcron._store.bulk import parameters_of
-from wheelcron._store.drivers.database import JournalAppend
+from wheelcron._store.drivers.database import EditedRow, JournalAppend
 from wheelcron._store.drivers.sqlite import checkpoints, new_entries
 
 APPLICATION_ID = 0x7743726E  # "wCrn"
@@ -118,6 +118,9 @@ class SqliteConnection:
 
     def append_at_once(self, append: JournalAppend) -> bool:
         return False  # there are no round trips to save
+
+    def announced_edits(self, shards: Sequence[int], sent: Iterable[int]) -> list[EditedRow]:
+        return []
 
     @contextmanager
     def writing(self) -> Iterator[None]:
