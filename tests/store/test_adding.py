@@ -1,5 +1,7 @@
 """The short way of `add`, and the commits that callers share."""
 
+import asyncio
+import gc
 import os
 import signal
 import threading
@@ -12,7 +14,15 @@ from hypothesis import strategies as st
 from simulation import name
 from support.waiting import wait_for
 
-from wheelcron import ConflictError, NewEntry, QuotaError, ScheduleError, StoreError
+from wheelcron import (
+    AsyncClient,
+    ConflictError,
+    NewEntry,
+    OptionError,
+    QuotaError,
+    ScheduleError,
+    StoreError,
+)
 from wheelcron._store.caller import group_commit
 from wheelcron._store.caller.editing import Editor
 from wheelcron._store.caller.id_order import chunks_by_id
@@ -194,3 +204,21 @@ def test_chunks_hold_every_row_in_the_order_of_its_id(ids, size):
     chunks = list(chunks_by_id(rows, size))
     assert [row for chunk in chunks for row in chunk] == sorted(rows)
     assert all(0 < len(chunk) <= size for chunk in chunks)
+
+
+def test_an_awaited_add_many_puts_off_full_collections_only_while_it_lasts(client):
+    before, during = gc.get_threshold(), []
+
+    def entries(id):
+        during.append(gc.get_threshold())
+        yield NewEntry("@daily", JOB, id=id)
+
+    async def add_both():
+        async with AsyncClient(client) as awaited:
+            calls = (awaited.add_many(entries(id)) for id in ("a", None))
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    added, refused = asyncio.run(add_both())
+    assert (added, type(refused)) == (["a"], OptionError)
+    assert during[0] == (*before[:2], 2**31 - 1)
+    assert gc.get_threshold() == before

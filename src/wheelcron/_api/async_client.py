@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import tzinfo
 from functools import partial, wraps
 from time import monotonic
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
-from wheelcron._api.call_threads import CallThreads
+from wheelcron._api.call_threads import CallThreads, no_full_collections
 from wheelcron._api.client import Client
 from wheelcron._api.handle import Handle, service_of
 from wheelcron._api.waiting import checked_wait, timed_out
@@ -27,7 +27,7 @@ _Method: TypeAlias = Callable[Concatenate[Handle, P], T]
 _Awaited: TypeAlias = Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]
 
 
-def _awaited(method: _Method[P, T], *, edits: bool = False) -> _Awaited[P, T]:
+def _awaited(method: _Method[P, T], *, edits: bool = False, bulk: bool = False) -> _Awaited[P, T]:
     """The method with its own signature and docstring."""
 
     @wraps(method, assigned=("__name__", "__doc__"))
@@ -36,7 +36,8 @@ def _awaited(method: _Method[P, T], *, edits: bool = False) -> _Awaited[P, T]:
             result: T = getattr(handle, method.__name__)(*args, **kwargs)
             return result
 
-        return await self._call(work, edits=edits)
+        with no_full_collections() if bulk else nullcontext():
+            return await self._call(work, edits=edits)
 
     call.__qualname__ = f"AsyncClient.{method.__name__}"
     return call
@@ -84,7 +85,7 @@ class AsyncClient:
         self._threads = CallThreads(joined=joined)
 
     add = _awaited(Handle.add, edits=True)
-    add_many = _awaited(Handle.add_many, edits=True)
+    add_many = _awaited(Handle.add_many, edits=True, bulk=True)
     update = _awaited(Handle.update, edits=True)
     remove = _awaited(Handle.remove, edits=True)
     pause = _awaited(Handle.pause, edits=True)

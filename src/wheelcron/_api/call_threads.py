@@ -1,10 +1,11 @@
 """The threads on which an AsyncClient's calls run, so that the event loop never waits."""
 
 import asyncio
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from wheelcron._store.drivers.joined.bridge import Bridge, CallCancelled, curren
 
 T = TypeVar("T")
 _EDITING_THREADS = 32  # more than there are connections, since adds that wait share a commit
+_UNREACHED_THRESHOLD = 2**31 - 1
 
 
 class CallThreads:
@@ -49,6 +51,21 @@ class CallThreads:
             return pool
         size = 1 if self._joined else _EDITING_THREADS if edits else READS_AT_ONCE
         return self._pools.setdefault(key, ThreadPoolExecutor(size, "wheelcron calls"))
+
+
+@contextmanager
+def no_full_collections() -> Iterator[None]:
+    """Making many rows would set one off, which stops the loop while it walks the whole heap."""
+    *young, oldest = gc.get_threshold()
+    if oldest == _UNREACHED_THRESHOLD:  # another call has put them off
+        yield
+        return
+    gc.set_threshold(*young, _UNREACHED_THRESHOLD)
+    try:
+        yield
+    finally:
+        *young, _ = gc.get_threshold()
+        gc.set_threshold(*young, oldest)
 
 
 async def _see_out(call: Future[T], bridge: Bridge) -> T:
