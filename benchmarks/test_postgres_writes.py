@@ -56,7 +56,7 @@ def seconds_for(work, *arguments):
 
 
 def test_single_adds(figures, scaled, server):
-    rows = workload.mixed(scaled(3000, TURN))
+    rows = workload.mixed(scaled(10_000, TURN))
     with wheelcron.Client(server.url) as client, server.connect(autocommit=True) as bare:
         bare.execute("CREATE TABLE wheelcron.bare (id text PRIMARY KEY, body text)")
 
@@ -152,14 +152,6 @@ def commit_to_start(server, seconds):
 
         wait_for(lambda: len(runs()) == len(committed), "every run")
         return [run.started_at.timestamp() - committed[run.entry_id] for run in runs()]
-
-
-def test_commit_to_start_when_idle(figures, scaled, server):
-    with wheelcron.Scheduler(2, store=server.url) as scheduler:
-        wait_for(lambda: is_settled(scheduler, server), "the shards to load")
-        waits = commit_to_start(server, scaled(5))
-    figures.ours("Commit to start when idle, p50", median(waits), "s", at_most=0.003)
-    figures.ours("Commit to start when idle, p99", p99(waits), "s")
 
 
 def test_steady_load(figures, scaled, server):

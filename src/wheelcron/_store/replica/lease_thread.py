@@ -20,6 +20,7 @@ from wheelcron._store.schema import LEASED
 _LOOK_SECONDS = 0.2
 _SHED_AT_ONCE = 16  # forgetting a shard's entries is a pause in the supervisor's loop
 _LONGEST_REST = 0.02
+_REST_OF_NO_BYTES, _REST_FOR_EACH_BYTE = 0.001, 3e-8
 _LAST_FOLD_SECONDS = 1.0
 _WENT_BACK = (
     "the store has gone back in time, as after a restore or a failover to a standby that lagged: "
@@ -217,14 +218,18 @@ class LeaseThread(ToStoreProcess):
 
     def _write(self, database: Database) -> None:
         began = self._world.steady()
-        self._lease.append(database, self._batches, set(self._held), self._failed)
+        was_at_once = self._lease.append(database, self._batches, set(self._held), self._failed)
         self._note_stored(self._batches)
+        rest = min(self._world.steady() - began, _LONGEST_REST)
+        if was_at_once:  # a small commit that was slow was held up, and runs are waiting
+            size = sum(len(batch.progress) + len(batch.records) for batch in self._batches)
+            rest = min(rest, _REST_OF_NO_BYTES + _REST_FOR_EACH_BYTE * size)
         if released := {shard for batch in self._batches for shard in batch.released}:
             self._hold({s: epoch for s, epoch in self._held.items() if s not in released})
             self._shedding, self._look_at = False, 0
         self._batches = []
         # Under steady load, fewer and larger commits leave the processor to the jobs.
-        self._world.sleep(min(self._world.steady() - began, _LONGEST_REST))
+        self._world.sleep(rest)
 
     def _balance(self, db: Connection, view: View, opened: dict[int, int]) -> None:
         if taken := {s: next(self._epochs) for s in view.mine if s not in self._held}:

@@ -89,8 +89,11 @@ class Lease:
 
     def append(
         self, database: Database, batches: list[JournalBatch], held: set[int], retry: bool
-    ) -> None:
-        """Writes batches in one commit. With `retry`, the last commit may have gone through."""
+    ) -> bool:
+        """Writes batches in one commit. With `retry`, the last commit may have gone through.
+
+        True if that took one round trip to a server.
+        """
         db = database.live
         if retry:
             with self._fenced(db, exclusive=False):  # waits for that commit, if it is under way
@@ -98,7 +101,7 @@ class Lease:
             written = [batch for batch in batches if batch.number <= done]
             held = held.difference(*(batch.released for batch in written))
             if not (batches := batches[len(written) :]):
-                return
+                return False
         rows = _journal_rows(batches, held)
         received = [seq for batch in batches for seq in batch.received]
         released = {shard: until for batch in batches for shard, until in batch.released.items()}
@@ -111,7 +114,7 @@ class Lease:
             usual = JournalAppend(self.id, beat, self._beat, batches[-1].number, changes, rows)
             if db.append_at_once(usual):
                 self._beat = beat
-                return
+                return True
         with self._fenced(db, exclusive, batches[-1].number):
             if _are_lost(database.main, changes):
                 self.went_back = True
@@ -121,6 +124,7 @@ class Lease:
             if received:
                 db.execute(f"DELETE FROM @returns WHERE seq {db.is_listed}", db.listed(received))
             self._release(db, released)
+        return False
 
     def succeed(
         self,

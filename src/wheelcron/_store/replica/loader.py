@@ -6,6 +6,7 @@ as it was before the first change that is yet to be applied, and before any edit
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from time import monotonic
 
 from wheelcron._engine.persistence.journal import unpack_runs
 from wheelcron._model.rows import Plain, StoredRow
@@ -24,6 +25,7 @@ from wheelcron._store.replica.postponed import Postponed
 from wheelcron._store.rows import ROW, by_id, getter, id_of, since_of
 
 _SLICE = 2000
+_FOLLOW_SECONDS = 0.2  # only `_follow` forgets the changes that have been deleted
 _ROWS_IN_MESSAGE = 500  # the journal's answers wait behind each
 _SHARDS_AT_ONCE = 20
 _due_of = getter(StoredRow, "due")
@@ -40,6 +42,7 @@ class Loader:
         self._order = LoadOrder()
         self._openings_at_once = 1
         self._told_folded = 0
+        self._follow_by = 0.0
         self._supervisor, self._report = supervisor, supervisor.on_note
         self._sent: dict[int, set[int]] = {}  # changes that are applied, but not yet deleted
         self._postponed: dict[int, Postponed] = {}
@@ -70,7 +73,9 @@ class Loader:
         elif self._order.sent:
             self._load_more(database.main)
         elif wanted:
-            self._send_announced(database.main)
+            if self._send_announced(database.main) and monotonic() < self._follow_by:
+                return False  # the processor is left to the runs that this may start
+            self._follow_by = monotonic() + _FOLLOW_SECONDS
             self._plans.follow(database.main)
         has_more_edits = bool(self.opened) and self._follow(database.main)
         return has_more_edits or bool(missing or self._order.sent)
@@ -169,12 +174,12 @@ class Loader:
         self._pass_on(items, rows, departed)
         return sum(map(len, ids.values()))
 
-    def _send_announced(self, main: Connection) -> None:
+    def _send_announced(self, main: Connection) -> bool:
         """As `_send_edits`, in one round trip, since an entry that was just added may be due."""
         sent = (seq for shard in self.opened for seq in self._sent[shard])
         found = main.announced_edits([*self.opened], sent)
         if not (found and self._plans.has_sent(found[0].revision)):
-            return
+            return False
         texts: dict[int, dict[int, bytes]] = {}
         for each in found:
             texts.setdefault(each.shard, {})[each.seq] = each.items
@@ -183,6 +188,7 @@ class Loader:
             {each.id: each.row for each in found if each.row},
             [(each.id, *each.departed) for each in found if each.departed],
         )
+        return True
 
     def _pass_on(
         self,

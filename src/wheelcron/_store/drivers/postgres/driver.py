@@ -35,7 +35,11 @@ _LONE_SETTINGS = (
     " set_config('application_name', '{label}', true), set_config('enable_seqscan', 'off', true),"
     " set_config('plan_cache_mode', 'force_generic_plan', true)"
 )
-_SNAPSHOT_LIMIT = "; SET LOCAL idle_in_transaction_session_timeout = '5min'"  # it holds up vacuum
+# A snapshot holds up vacuum. A parallel worker takes longer to start than a portion takes to load.
+_SNAPSHOT_LIMIT = (
+    "; SET LOCAL idle_in_transaction_session_timeout = '5min'"
+    "; SET LOCAL max_parallel_workers_per_gather = 0"
+)
 # No timeout ends a session whose client stopped in the middle of a statement, as in a COPY.
 _END_STALLED = (
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = ?"
