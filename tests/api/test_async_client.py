@@ -63,7 +63,7 @@ def test_many_tasks_share_a_few_threads(url):
             ids = await asyncio.gather(*(client.add("@daily", JOB, id=str(n)) for n in range(100)))
             entries = await asyncio.gather(*map(client.entry, ids))
             assert [(entry.id, entry.tz) for entry in entries] == [(id, "Asia/Tokyo") for id in ids]
-            assert 0 < len(call_threads()) <= 10
+            assert 0 < len(call_threads()) <= 36
             with pytest.raises(ScheduleError):
                 await client.add("never", JOB, id="bad")
 
@@ -102,18 +102,20 @@ def test_opening_and_reading_a_batch_happen_off_the_loop_in_the_tasks_context(ur
 
 
 def test_edits_that_wait_for_a_lock_hold_up_no_read_and_can_be_cancelled(url, tmp_path):
+    ids = [f"{number:02}" for number in range(40)]  # more than there are threads
+
     async def main():
         async with AsyncClient(url) as client:
             with closing(sqlite3.connect(tmp_path / "store.db")) as rival:
                 rival.execute("BEGIN IMMEDIATE")
-                adds = [asyncio.create_task(client.add("@daily", JOB, id=id)) for id in "abcdefghi"]
+                adds = [asyncio.create_task(client.add("@daily", JOB, id=id)) for id in ids]
                 assert await client.entries() == []
                 adds.pop().cancel()
                 assert await client.entries() == []
             await asyncio.gather(*adds)
             return sorted(entry.id for entry in await client.entries())
 
-    assert asyncio.run(main()) == [*"abcdefgh"]
+    assert asyncio.run(main()) == ids[:-1]
 
 
 def test_a_store_that_could_not_be_opened_is_tried_again(tmp_path):

@@ -56,16 +56,16 @@ class CallThreads:
 @contextmanager
 def no_full_collections() -> Iterator[None]:
     """Making many rows would set one off, which stops the loop while it walks the whole heap."""
-    *young, oldest = gc.get_threshold()
+    young, middle, oldest = gc.get_threshold()
     if oldest == _UNREACHED_THRESHOLD:  # another call has put them off
         yield
         return
-    gc.set_threshold(*young, _UNREACHED_THRESHOLD)
+    gc.set_threshold(young, middle, _UNREACHED_THRESHOLD)
     try:
         yield
     finally:
-        *young, _ = gc.get_threshold()
-        gc.set_threshold(*young, oldest)
+        young, middle, _ = gc.get_threshold()
+        gc.set_threshold(young, middle, oldest)
 
 
 async def _see_out(call: Future[T], bridge: Bridge) -> T:
