@@ -81,7 +81,8 @@ def pages() -> dict[str, list[str]]:
         "stores": [
             "Stores",
             *topics("_store _store.replica _engine.allotments _store.drivers.sqlite"),
-            *topics("_store.drivers.postgres _store.drivers.joined _store.caller.transfer"),
+            *topics("_store.drivers.postgres _store.drivers.joined _store.caller"),
+            *topics("_store.caller.transfer"),
         ],
         "singletons": ["Singletons", *topics("_redis")],
         "dashboard": ["The dashboard", *public(web, "dashboard"), *topics("web.dashboards")],
