@@ -46,8 +46,8 @@ soak: setup
 
 # Ten million occurrences. DURATION and ENTRIES work here too, and SEED repeats an order of faults.
 chaos: setup
-	PYTHONPATH=tests $(BIN)/python tests/store/postgres/chaos.py $(if $(DURATION),--seconds $(DURATION)) \
-		$(if $(ENTRIES),--entries $(ENTRIES)) $(if $(SEED),--seed $(SEED))
+	PYTHONPATH=tests $(BIN)/python tests/store/postgres/chaos.py --seconds $(or $(DURATION),300) \
+		--entries $(or $(ENTRIES),34000) $(if $(SEED),--seed $(SEED))
 
 # The suite on an AddressSanitizer and UBSan build, kept apart from the usual one. It needs GCC on
 # Linux. Reports go to files, since a test may hide what a process prints. GCC's UBSan cannot write
