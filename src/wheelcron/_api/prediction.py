@@ -38,8 +38,8 @@ class LateTenant:
 class Prediction:
     """How the occurrences in start <= t < end will fare. Lateness is in seconds.
 
-    It begins with idle workers, and leaves out retries, manual runs and backfills. The delay that
-    `jitter` or `spread` adds is not lateness.
+    It begins with idle workers. It leaves out the runs that are waiting or running now, and
+    retries, manual runs and backfills. The delay that `jitter` or `spread` adds is not lateness.
     """
 
     start: datetime

@@ -130,6 +130,7 @@ cdef class Demand:
         cdef int64_t index = cohort.head, room
         cdef double share, least, throttled = 0, throttle_share = 0, throttle_least = 0
         cdef Member* member
+        cdef bint has_tolls = self.tenant_limit or len(workload.plans)
         if throttle := workload.throttles.get(policy.throttle):
             limit, rate = Throttle._make(throttle)
             throttle_share, throttle_least = toll_of(limit, rate)
@@ -140,12 +141,14 @@ cdef class Demand:
             sums.count += 1
             sums.longest = max(sums.longest, member.duration)
             sums.work += <double>member.duration / room
-            share, least = self.tolls[member.tenant] or self._toll_of_tenant(member.tenant)
-            self.burdens[member.tenant] += max(member.duration * share, least)
+            if has_tolls:
+                share, least = self.tolls[member.tenant] or self._toll_of_tenant(member.tenant)
+                self.burdens[member.tenant] += max(member.duration * share, least)
+                sums.limited = max(sums.limited, self.burdens[member.tenant])
             throttled += max(member.duration * throttle_share, throttle_least)
-            sums.limited = max(sums.limited, self.burdens[member.tenant], throttled)
             index = member.next
-        index = cohort.head
+        sums.limited = max(sums.limited, throttled)
+        index = cohort.head if has_tolls else -1
         while index >= 0:
             self.burdens[member_at(workload, index).tenant] = 0
             index = member_at(workload, index).next

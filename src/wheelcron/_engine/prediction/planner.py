@@ -22,7 +22,7 @@ Key = TypeVar("Key")
 
 _SLICE = 2000
 _SMALL = 100_000  # occurrences
-_ALLOWANCE, _TRIAL_ALLOWANCE = 1_200_000, 200_000  # runs, for a prediction and for one pool's trial
+_ALLOWANCE, _TRIAL_ALLOWANCE = 600_000, 200_000  # runs, for a prediction and for one pool's trial
 _REPLAYS_KEPT = 16
 _ALIKE = math.log(1.03)
 _CLOSE_ENOUGH = 1.01  # of a number of workers
