@@ -83,7 +83,7 @@ def test_the_command_predicts_from_a_store(project):
     with wheelcron.Scheduler(1, store=STORE) as scheduler:
         naps = (NewEntry("0 1 * * *", "time:sleep", args=[0.1], id=str(n)) for n in range(200))
         scheduler.add_many(naps)
-        assert "no job that is due has a recorded duration" in said()
+        wait_for(lambda: "no job that is due has a recorded duration" in said(), "the first beat")
         scheduler.wait(scheduler.run_now("0"))
         wait_for(lambda: "workers would keep it under 10 s." in said(), "a prediction")
     assert "No replica is firing. Give --workers" in said()
