@@ -94,7 +94,7 @@ class Commands:
     def read(self) -> None:
         """Takes one slice of the long read whose turn it is."""
         _, name, _ = self.reads[0]
-        if name == "forecast" and next(self._forecast_turns) % _FORECAST_EVERY:
+        if name in ("forecast", "workload") and next(self._forecast_turns) % _FORECAST_EVERY:
             self.reads.rotate(-1)
         number, name, parts = self.reads.popleft()
         part = next(parts, None)
