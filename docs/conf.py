@@ -21,7 +21,7 @@ _EXAMPLES = sorted(Path(__file__).parents[1].glob("examples/*/README.md"))
 
 
 def _add_navigation(app, page, source):
-    """The README's lists of pages are the sidebar too. A page that is in none fails the build."""
+    """The README's tables of pages are the sidebar too. A page that is in none fails the build."""
     if page != root_doc:
         return
     lists = re.findall(r"^### ([^\n]+)\n(.*?)(?=^#)", source[0], re.MULTILINE | re.DOTALL)
