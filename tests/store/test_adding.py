@@ -139,34 +139,37 @@ def test_a_leader_that_is_interrupted_leaves_the_rest_to_add_their_own(client, g
     assert [entry.id for entry in client.entries()] == ["b", "c", "first"]
 
 
-def test_a_signal_may_add_and_then_interrupt_an_add_that_waits(client, groups):
-    def handle(*_):
-        client.add("@daily", JOB, id="from the handler")
-        raise KeyboardInterrupt
+def test_a_signals_handler_may_add_and_wait_for_a_thread_that_adds(client, monkeypatch):
+    worker = threading.Thread(target=adding(client, "worker"))
+    add_new, has_ended = group_commit.add_new, []
 
-    def interrupt():
-        wait_for(lambda: groups._waiting, "the add to wait")
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+    def shut_down(*_):
+        client.add("@daily", JOB, id="handler")
+        worker.start()
+        worker.join(10)
+        has_ended.append(not worker.is_alive())
 
-    before = signal.signal(signal.SIGUSR1, handle)
+    def add_with_a_signal(database, rows):
+        if rows[0][0] == b"main":
+            signal.raise_signal(signal.SIGUSR1)
+        return add_new(database, rows)
+
+    monkeypatch.setattr(group_commit, "add_new", add_with_a_signal)
+    before = signal.signal(signal.SIGUSR1, shut_down)
     try:
-        with ThreadPoolExecutor(2) as threads:
-            threads.submit(adding(client, "first"))
-            wait_for(lambda: groups.sizes, "the first commit")
-            threads.submit(interrupt)
-            with pytest.raises(KeyboardInterrupt):
-                client.add("@daily", JOB, id="interrupted")
-            groups.go.set()
+        client.add("@daily", JOB, id="main")
     finally:
         signal.signal(signal.SIGUSR1, before)
-    client.add("@daily", JOB, id="last")
-    assert [entry.id for entry in client.entries()] == ["first", "from the handler", "last"]
+        worker.join()
+    assert has_ended == [True]
+    assert [entry.id for entry in client.entries()] == ["handler", "main", "worker"]
 
 
 def test_a_child_does_not_wait_for_its_parents_leader(client, monkeypatch):
     shared_adds(client)._leader = group_commit.PendingAdd(())
     monkeypatch.setattr(os, "getpid", lambda: -1)
-    client.add("@daily", JOB, id="a")
+    with ThreadPoolExecutor(1) as thread:  # the main one never waits
+        thread.submit(adding(client, "a")).result()
     monkeypatch.undo()
     assert client.entry("a")
 

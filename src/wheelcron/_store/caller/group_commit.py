@@ -2,11 +2,14 @@
 
 One caller at a time leads: it commits its own row with all that are waiting, and hands the lead
 to the first who came meanwhile. So a lone caller waits for nobody, and there is no thread.
+
+The main thread commits alone. A signal's handler may stop it at any point, for any time, and may
+even wait for the threads that would be waiting for it.
 """
 
 from collections.abc import Callable
 from copy import copy
-from threading import Lock, RLock, get_ident
+from threading import Lock, RLock, get_ident, main_thread
 from time import monotonic
 
 from wheelcron._model.errors import StoreError
@@ -44,9 +47,12 @@ class GroupCommit:
     def add(self, row: Plain, use: Use) -> PendingAdd:
         """Takes a simple NewRow, and returns after the commit."""
         own, deadline = PendingAdd(row), monotonic() + connection_limit.WAIT_SECONDS
+        if own.thread == main_thread().ident:
+            _commit([own], use, deadline)
+            return own
         try:
             with self._lock:
-                if own.thread in self._threads:  # a signal's handler, which must not wait for it
+                if own.thread in self._threads:  # a finalizer, which must not wait for it
                     return own
                 self._threads[own.thread] = own
                 self._waiting.append(own)
@@ -61,28 +67,11 @@ class GroupCommit:
 
     def _lead(self, use: Use, deadline: float) -> None:
         group: list[PendingAdd] = []
-
-        def commit(database: Database) -> list[bool]:
-            try:
-                return add_new(database, [each.row for each in group])
-            except InDoubtError:
-                _doubt(group)
-                raise
-
         try:
             with self._lock:
                 group += self._waiting[:_LARGEST_GROUP]
                 del self._waiting[:_LARGEST_GROUP]
-            added = use(commit, deadline)
-            for each, is_added in zip(group, added, strict=True):
-                each.is_added = is_added
-        except StoreError as error:
-            for each in group:
-                each.error = copy(error)
-                each.error.__cause__ = error.__cause__
-        except BaseException:  # such as Ctrl-C, which is the leader's alone
-            _doubt(group)
-            raise
+            _commit(group, use, deadline)
         finally:
             for each in group:
                 each.is_over = True
@@ -99,6 +88,26 @@ class GroupCommit:
                 self._leader = self._waiting[0] if self._waiting else None
                 if self._leader:
                     self._leader.wake.release()
+
+
+def _commit(group: list[PendingAdd], use: Use, deadline: float) -> None:
+    def attempt(database: Database) -> list[bool]:
+        try:
+            return add_new(database, [each.row for each in group])
+        except InDoubtError:
+            _doubt(group)
+            raise
+
+    try:
+        for each, is_added in zip(group, use(attempt, deadline), strict=True):
+            each.is_added = is_added
+    except StoreError as error:
+        for each in group:
+            each.error = copy(error)
+            each.error.__cause__ = error.__cause__
+    except BaseException:  # such as a greenlet's timeout, which is the leader's alone
+        _doubt(group)
+        raise
 
 
 def _doubt(group: list[PendingAdd]) -> None:
