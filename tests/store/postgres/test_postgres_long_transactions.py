@@ -1,6 +1,7 @@
 """What the store does while a transaction elsewhere keeps vacuum from removing dead rows."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 from itertools import count
@@ -8,7 +9,7 @@ from time import time_ns
 
 import psycopg
 import pytest
-from support.postgres import PgBouncer, PostgresServer
+from support.postgres import PgBouncer, PostgresServer, Standby
 from support.waiting import wait_for
 
 import wheelcron
@@ -22,17 +23,21 @@ SECONDS = count(step=6)
 
 
 @pytest.fixture
-def database(site, monkeypatch):
+def every_table_is_bloated(monkeypatch):
     monkeypatch.setattr(dead_rows, "_SIZES", dict.fromkeys(dead_rows._SIZES, 0))
     # Real statistics come late.
     counted = re.sub(r"pg_stat_get_live_tuples.*", "0, 9999", dead_rows._STATISTICS)
     monkeypatch.setattr(dead_rows, "_STATISTICS", counted)
+
+
+@pytest.fixture
+def database(site, every_table_is_bloated):
     with closing(address_of(site.server.url, site.namespace).open(replica=True)) as database:
         yield database
 
 
-def old_snapshot(site):
-    connection = site.connect()
+def old_snapshot(site, **options):
+    connection = site.connect(**options)
     connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
     connection.execute("SELECT 1")
     return connection
@@ -76,7 +81,7 @@ def test_a_table_in_use_is_left_alone_and_an_old_snapshot_is_told_to_retry(site,
     assert not rewrites(site, database, "progress", 3)
     user.rollback()
     joined = site.client(site.connect())
-    assert rewrites(site, database, "folded")
+    assert rewrites(site, database, "progress")
     assert joined.entry("a")
     with pytest.raises(wheelcron.StoreError, match="retry the transaction") as raised:
         site.client(late).entry("a")
@@ -117,3 +122,62 @@ def test_history_is_emptied_through_a_pooler_by_a_role_that_only_owns_its_schema
                     return server.sql("SELECT pg_relation_filenode('wheelcron.folded')") != before
 
                 wait_for(is_rewritten, "the rewrite")
+
+
+def test_an_old_snapshot_may_add_and_use_the_tables_that_were_left_alone(site, database):
+    site.client().add("@daily", "builtins:str", id="a")
+    late = old_snapshot(site)
+    dead_rows._SIZES.update(progress=2**40, journal=2**40)
+    assert rewrites(site, database, "changes")
+    assert site.client(late).entry("a")
+    site.client(late).add("@daily", "builtins:str", id="b")
+    late.commit()
+    assert site.sql("SELECT items FROM @changes ORDER BY seq") == [('["a"]',), ('["b"]',)]
+
+
+def test_a_read_that_trips_over_an_emptied_table_is_told_to_retry(site, database):
+    site.client().add("@daily", "builtins:str", id="a", tenant="acme")
+    late = old_snapshot(site)
+    dead_rows._SIZES.update(dict.fromkeys(dead_rows._SIZES, 2**40), unsettled_usage=0)
+    assert rewrites(site, database, "unsettled_usage")
+    with pytest.raises(wheelcron.StoreError, match="retry the transaction"):
+        site.client(late).tenant("acme")
+    assert late.execute("SELECT 1").fetchall() == [(1,)]
+
+
+def test_a_dump_that_starts_during_a_rewrite_finds_every_row(site, database):
+    site.sql(
+        "CREATE FUNCTION @dawdle() RETURNS trigger LANGUAGE plpgsql"
+        " AS 'BEGIN PERFORM pg_advisory_xact_lock(19); RETURN NULL; END';"
+        " CREATE TRIGGER dawdle AFTER INSERT ON @folded EXECUTE FUNCTION @dawdle()"
+    )
+    holder = old_snapshot(site)
+    holder.execute("SELECT pg_advisory_xact_lock(19)")
+    with ThreadPoolExecutor(1) as thread:
+        rewriting = thread.submit(rewrites, site, database, "folded")
+        try:
+            wait_for(site.is_blocked, "the rewrite to be under way")
+            dump = old_snapshot(site, application_name="pg_dump")
+        finally:
+            holder.rollback()
+        rewriting.result()
+    assert dump.execute(f'SELECT count(*) FROM "{site.namespace}".folded').fetchall() == [(129,)]
+
+
+def test_a_dump_on_a_standby_brings_on_no_rewrite_that_would_cancel_it(every_table_is_bloated):
+    feedback = {"hot_standby_feedback": "on", "wal_receiver_status_interval": 1}
+    with (
+        PostgresServer(fsync="off") as primary,
+        closing(address_of(primary.url, "wheelcron").open(replica=True)) as database,
+        Standby(primary, max_standby_streaming_delay=0, **feedback) as standby,
+        closing(standby.connect()) as dump,
+    ):
+        dump.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        dump.execute("LOCK wheelcron.folded IN ACCESS SHARE MODE; SELECT 1")
+        holding = "SELECT 1 FROM pg_stat_replication WHERE backend_xmin IS NOT NULL"
+        wait_for(lambda: primary.sql(holding), "the standby's feedback")
+        for _ in range(4):
+            primary.sql("SELECT txid_current()")
+            database.drop_dead_rows(next(SECONDS))
+        standby.catch_up()
+        assert dump.execute("SELECT count(*) FROM wheelcron.folded").fetchall() == [(129,)]

@@ -12,13 +12,11 @@ from wheelcron._store.drivers.postgres.dead_rows import CHECK_SNAPSHOT
 from wheelcron._store.drivers.postgres.dialect import READING, WRITING, PostgresDialect
 from wheelcron._store.drivers.postgres.server import first_line
 
-_SAVEPOINT = (
-    "SAVEPOINT wheelcron",
-    f"{CHECK_SNAPSHOT}; RELEASE wheelcron",
-    "ROLLBACK TO wheelcron; RELEASE wheelcron",
-)
+_SAVE, _RELEASE = "SAVEPOINT wheelcron", "RELEASE wheelcron"
+_UNDO = f"ROLLBACK TO wheelcron; {_RELEASE}"
 # SQLSTATEs for a schema, a table or a column that is missing: the store is yet to be prepared.
 _NO_STORE = ("3F000", "42P01", "42703")
+_SERIALIZATION_FAILURE = "40001"
 
 
 class JoinedDatabase(PostgresDialect):
@@ -56,15 +54,15 @@ class JoinedDatabase(PostgresDialect):
 
     def shielding(self) -> AbstractContextManager[None]:
         """A statement that fails in this block leaves the application's transaction usable."""
-        return nullcontext() if self._stands_alone() else self._block(*_SAVEPOINT)
+        return nullcontext() if self._stands_alone() else self._savepoint()
 
     def add_entries(self, entries: Sequence[Plain], instants: Sequence[int]) -> list[bytes]:
+        """It reads no table that is ever rewritten, so a snapshot of any age will do."""
         try:
-            with self.writing():
+            with self.writing() if self._stands_alone() else self._block(_SAVE, _RELEASE, _UNDO):
                 return [id for (id,) in self.query(*statements.adding(entries, instants, None))]
         except StoreError as error:
-            cause = error.__cause__
-            if (getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)) in _NO_STORE:
+            if _sqlstate_of(error) in _NO_STORE:
                 return []
             raise
 
@@ -91,7 +89,27 @@ class JoinedDatabase(PostgresDialect):
         return self.autocommits() and self.is_idle()
 
     def _within(self, begin: str) -> AbstractContextManager[None]:
-        return self._block(*((begin, "COMMIT", "ROLLBACK") if self._stands_alone() else _SAVEPOINT))
+        if self._stands_alone():
+            return self._block(begin, "COMMIT", "ROLLBACK")
+        return self._savepoint()
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        """Work that has found a table empty, after a rewrite, may end in any way."""
+        with self._block(_SAVE, f"{CHECK_SNAPSHOT}; {_RELEASE}", _UNDO):
+            try:
+                yield
+            except Exception as error:
+                if not _sqlstate_of(error):
+                    self._refuse_old_snapshot()
+                raise
+
+    def _refuse_old_snapshot(self) -> None:
+        try:
+            self.execute(CHECK_SNAPSHOT)
+        except StoreError as error:
+            if _sqlstate_of(error) == _SERIALIZATION_FAILURE:
+                raise
 
     @contextmanager
     def _block(self, begin: str, keep: str, undo: str) -> Iterator[None]:
@@ -103,6 +121,11 @@ class JoinedDatabase(PostgresDialect):
             with suppress(StoreError):  # the connection is lost, as the first error says
                 self._control(undo)
             raise
+
+
+def _sqlstate_of(error: Exception) -> str | None:
+    cause = error.__cause__
+    return getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
 
 
 @contextmanager

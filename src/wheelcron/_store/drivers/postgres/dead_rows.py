@@ -38,39 +38,50 @@ _STATISTICS = f"""SELECT relname::text, pg_total_relation_size(c.oid),
         pg_stat_get_live_tuples(c.oid), pg_stat_get_dead_tuples(c.oid)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = ? AND relname IN {tuple(_SIZES)}"""
-# The next transaction id, and how far behind it the oldest is that anything may still need.
 # pg_dump takes its snapshot a moment before its locks. With a stricter default isolation, so does
 # every single statement.
-_HORIZON = """SELECT txid_snapshot_xmax(txid_current_snapshot()), (SELECT max(age(x)) FROM (
+_IS_DUMPING = """EXISTS (SELECT 1 FROM pg_stat_activity
+    WHERE application_name = 'pg_dump' AND datname = current_database())"""
+# The next transaction id, and how far behind it the oldest is that this server may still need.
+# A standby's reader does not count: it may be a dump, which a rewrite's lock would cancel.
+_HORIZON = f"""SELECT txid_snapshot_xmax(txid_current_snapshot()), (SELECT max(age(x)) FROM (
         SELECT unnest(ARRAY[backend_xmin, backend_xid]) FROM pg_stat_activity
-        WHERE datname = current_database() OR datname IS NULL
-        UNION ALL SELECT xmin FROM pg_replication_slots
+        WHERE datname = current_database()
+        UNION ALL SELECT xmin FROM pg_replication_slots WHERE NOT active
         UNION ALL SELECT transaction FROM pg_prepared_xacts WHERE database = current_database()
     ) AS held (x))
-    WHERE current_setting('default_transaction_isolation') = 'read committed' AND NOT EXISTS (
-        SELECT 1 FROM pg_stat_activity
-        WHERE application_name = 'pg_dump' AND datname = current_database())"""
+    WHERE current_setting('default_transaction_isolation') = 'read committed'
+        AND NOT {_IS_DUMPING}"""
 # It never waits in line for the lock, since all who came later would wait behind it.
-_REWRITE = """BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; DO $$ BEGIN
+# It is undone if a dump has started meanwhile.
+_REWRITE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; DO $$ BEGIN
     FOR attempt IN 1..50 LOOP
         BEGIN
-            LOCK TABLE @{table} IN ACCESS EXCLUSIVE MODE NOWAIT;
-            CREATE UNLOGGED TABLE @rewritten AS SELECT * FROM @{table};
-            TRUNCATE @{table};
-            INSERT INTO @{table} OVERRIDING SYSTEM VALUE SELECT * FROM @rewritten;
+            LOCK TABLE @{{table}} IN ACCESS EXCLUSIVE MODE NOWAIT;
+            CREATE UNLOGGED TABLE @rewritten AS SELECT * FROM @{{table}};
+            TRUNCATE @{{table}};
+            INSERT INTO @{{table}} OVERRIDING SYSTEM VALUE SELECT * FROM @rewritten;
             DROP TABLE @rewritten;
+            IF {_IS_DUMPING} THEN
+                RAISE object_in_use;
+            END IF;
             RETURN;
-        EXCEPTION WHEN lock_not_available THEN
-            PERFORM pg_sleep(0.002);
+        EXCEPTION
+            WHEN lock_not_available THEN PERFORM pg_sleep(0.002);
+            WHEN object_in_use THEN RETURN;
         END;
     END LOOP;
 END $$; COMMIT"""
-# For after some work in the application's transaction, whose locks keep the answer true.
-CHECK_SNAPSHOT = f"""DO $$ BEGIN
+# For after some work in the application's transaction. Its locks show which tables it has used,
+# and keep the answer true.
+CHECK_SNAPSHOT = f"""DO $$ DECLARE newer oid[]; BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
-        PERFORM FROM pg_class WHERE relfilenode <> pg_relation_filenode(oid)
+        SELECT array_agg(oid) INTO newer FROM pg_class
+        WHERE relfilenode <> pg_relation_filenode(oid)
             AND oid IN ({", ".join(f"to_regclass('@{table}')" for table in _SIZES)});
-        IF FOUND THEN
+    END IF;
+    IF newer IS NOT NULL THEN
+        IF EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY(newer)) THEN
             RAISE serialization_failure USING MESSAGE =
                 'its tables were rewritten after this transaction began; retry the transaction';
         END IF;
