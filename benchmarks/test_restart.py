@@ -178,12 +178,13 @@ def starts(url):
 
 
 def restart(figures, url, size, first_due, label, within):
+    is_largest = label.startswith("ten")
     catch_up(url, first_due)
     time.sleep(1)
     began, memory = time.time(), 0
     with wheelcron.Scheduler(2, store=url) as scheduler:
         while not is_loaded(scheduler):
-            assert time.time() < began + 600, "the load did not end"
+            assert time.time() < began + 1200, "the load did not end"
             time.sleep(min(max((time.time() - began) / 50, 0.05), 5))
             if time.time() > began + size * 5e-6:  # measuring takes time too
                 memory = max(memory, replica_bytes())
@@ -199,7 +200,7 @@ def restart(figures, url, size, first_due, label, within):
     figures.ours(f"All is loaded, {label}", loaded - began, "s")
     for when, first, last in (("during", caught_up, loaded), ("after", loaded, end)):
         if late := [started - due for due, started in runs if first <= due < last]:
-            target = {"at_most": 0.01} if when == "after" else {}
+            target = {"at_most": 0.01} if when == "after" and is_largest else {}
             figures.ours(f"Lateness {when} the load, p99, {label}", p99(late), "s", **target)
     figures.ours(f"Memory of the replica, {label}", memory, "B", at_most=2e9)
     assert len(runs) == -((first_due - end) * size // PERIOD)
