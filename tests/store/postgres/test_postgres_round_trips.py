@@ -243,3 +243,18 @@ def test_announced_edits_come_whole_or_not_at_all(site):
         db.insert("changes", rows)
         assert not announced()
         db.execute("DELETE FROM @changes WHERE seq > ?", found[-1].seq)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_page_of_entries_is_planned_once(site, pooled):
+    server = site.enter(PgBouncer(site.server)) if pooled else site.server
+    client = site.client(server.url)
+    for id in IDS:
+        client.add("@daily", JOB, id=id, tenant="acme")
+    client.pause("07")
+    for _ in range(4):
+        assert [entry.id for entry in client.entries(order="id", paused=True)] == ["07"]
+    sql = "SELECT generic_plans FROM pg_prepared_statements WHERE statement ~ 'IS TRUE ORDER'"
+    plans = client._store.read(lambda database: database.main.query(sql))
+    assert plans == ([] if pooled else [(3,)])
+    assert server.sql("SHOW enable_seqscan") == [("on",)]

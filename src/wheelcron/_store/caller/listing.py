@@ -45,10 +45,10 @@ def entries_by_id(
             ids = _ids_ended_or_not(database, wanted, after, size)
         if ids:
             names = main.listed([id.decode(errors="replace") for id in ids])
-            these = f"e.id {main.is_listed} AND {where} ORDER BY e.id"
-            rows = select_entries(
-                database, recent_progress(database, *ids), these, names, *parameters
-            )
+            # IS TRUE hides the filters' indexes from the planner, since the ids are the better way.
+            these = f"e.id {main.is_listed} AND ({where}) IS TRUE ORDER BY e.id"
+            recent = recent_progress(database, *ids)
+            rows = select_entries(database, recent, these, names, *parameters, by_key=True)
             found += (row for row in rows if _is_wanted(wanted, row))
         if len(ids) < size or len(found) >= most:
             break
@@ -101,9 +101,11 @@ def _failed_lately(database: Database, tenant: bytes | None) -> list[str]:
     return sorted(ids)
 
 
-def _condition(wanted: EntryFilter, after: str = "", base: str = IS_LIVE) -> tuple[str, list[str]]:
+def _condition(
+    wanted: EntryFilter, after: str = "", base: str = IS_LIVE
+) -> tuple[str, list[object]]:
     """For JOINED, with its parameters. It leaves out `failing`, which the journal may overrule."""
-    tests, parameters = [base], []
+    tests, parameters = [base], list[object]()
     if wanted.tenant is not None:
         tests.append("e.tenant = ? AND e.tenant <> ''")
         parameters.append(wanted.tenant.decode())
@@ -114,11 +116,13 @@ def _condition(wanted: EntryFilter, after: str = "", base: str = IS_LIVE) -> tup
     if ceiling := _past(prefix):
         tests.append("e.id < ?")
         parameters.append(ceiling)
-    is_paused = f"(e.paused = 1 OR e.paused_until > {wanted.at:d})"
+    is_paused = "(e.paused = 1 OR e.paused_until > ?)"
     if wanted.paused:
         tests += "(e.paused = 1 OR e.paused_until <> 0)", is_paused  # the first names the index
     elif wanted.paused is not None:
         tests.append(f"NOT {is_paused}")
+    if wanted.paused is not None:
+        parameters.append(wanted.at)
     return " AND ".join(tests), parameters
 
 

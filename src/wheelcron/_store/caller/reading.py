@@ -88,11 +88,13 @@ def select_entries(
     where: str,
     *parameters: object,
     on_damage: Callable[[str], None] = _warn,
+    by_key: bool = False,
 ) -> list[EntryRow]:
     """The entries of JOINED that `where` picks, with their `recent` progress."""
+    query = database.main.look_up if by_key else database.main.query
     found, calendars = [], StoredCalendars(database.main)
     sql = f"SELECT {_COLUMNS} FROM {JOINED} WHERE {where}"
-    for *selected, run, success, failures in database.main.query(sql, *parameters):
+    for *selected, run, success, failures in query(sql, *parameters):
         suspended, reason, version, since, due, prev, ended, runs, *columns = selected
         row = StoredRow._make(columns)
         try:
@@ -168,7 +170,7 @@ def entry(database: Database, id: bytes) -> EntryRow | None:
         raise UnreadableEntryError(cause)
 
     recent = recent_progress(database, id)
-    found = select_entries(database, recent, "e.id = ?", id.decode(), on_damage=refuse)
+    found = select_entries(database, recent, "e.id = ?", id.decode(), on_damage=refuse, by_key=True)
     return next(iter(found), None)
 
 
@@ -181,7 +183,7 @@ def timed_at(database: Database, id: str) -> int | None:
 def entries(
     database: Database,
     where: str,
-    parameters: list[str],
+    parameters: list[object],
     limit: int | None,
     is_wanted: Callable[[EntryRow], bool],
 ) -> list[EntryRow]:
@@ -210,7 +212,7 @@ def entries(
     return found[:limit]
 
 
-def _unmoved(database: Database, where: str, parameters: list[str]) -> list[bytes]:
+def _unmoved(database: Database, where: str, parameters: list[object]) -> list[bytes]:
     """The entries that a calendar may have brought forward, with no replica there to store it."""
     main, live = database.main, database.live
     if not times_of_changes(database):
@@ -223,7 +225,7 @@ def _unmoved(database: Database, where: str, parameters: list[str]) -> list[byte
 
 
 def _soonest(
-    database: Database, count: int, where: str, parameters: list[str], others: list[bytes]
+    database: Database, count: int, where: str, parameters: list[object], others: list[bytes]
 ) -> tuple[list[tuple[int, bytes]], Recent]:
     """The first stored times with their ids, and what the journal holds of those and of `others`.
 

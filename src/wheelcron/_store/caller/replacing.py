@@ -23,7 +23,7 @@ def definition(database: Database, id: bytes) -> tuple[EntryRow, Plain] | None:
     """It leaves out the entry's progress, which costs most of a read. So it may have ended."""
     row = None
     sql = f"SELECT version, {ROW} FROM @entries WHERE id = ?"
-    for version, *columns in database.main.query(sql, id.decode()):
+    for version, *columns in database.main.look_up(sql, id.decode()):
         with suppress(ValueError, TypeError, KeyError, AttributeError, ArithmeticError, StoreError):
             calendars = StoredCalendars(database.main)
             row = reading.entry_row(StoredRow._make(columns), _NO_PROGRESS, version, calendars)

@@ -55,6 +55,9 @@ class PostgresDialect(ABC):
             "{" + ",".join(map(_quoted if values and type(values[0]) is str else str, values)) + "}"
         )
 
+    def look_up(self, sql: str, *parameters: object) -> list[Any]:
+        return self.query(sql, *parameters)
+
     def count_alike(
         self, table: str, columns: Sequence[str], where: str, *parameters: object
     ) -> list[Any]:

@@ -29,11 +29,14 @@ _REPLICA_LIMITS = (
     "; SET LOCAL lock_timeout = '2s'; SET LOCAL idle_in_transaction_session_timeout = '4s'"
     "; SET LOCAL application_name = '{label}'"
 )
-# For a replica's lone statements. One that gives up on a lock is made again in a transaction.
-_LONE_SETTINGS = (
-    "SELECT set_config('lock_timeout', '50ms', true), set_config('jit', 'off', true),"
-    " set_config('application_name', '{label}', true), set_config('enable_seqscan', 'off', true),"
+# A plan that is made while a table is small must still do when it has grown.
+_PLAN_ONCE = (
+    "SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true),"
     " set_config('plan_cache_mode', 'force_generic_plan', true)"
+)
+# For a replica's lone statements. One that gives up on a lock is made again in a transaction.
+_LONE_SETTINGS = _PLAN_ONCE + (
+    ", set_config('lock_timeout', '50ms', true), set_config('application_name', '{label}', true)"
 )
 # A snapshot holds up vacuum. A parallel worker takes longer to start than a portion takes to load.
 _SNAPSHOT_LIMIT = (
@@ -65,6 +68,7 @@ class PostgresDatabase(PostgresDialect):
         self._cursor.adapters.register_loader("text", ByteaBinaryLoader)
         settings = _LONE_SETTINGS.format(label=self._label) if replica else ""
         self._lone = LoneStatements(self._cursor, namespace, settings)
+        self._look_ups = LoneStatements(self._cursor, namespace, _PLAN_ONCE)
 
     @classmethod
     def open(cls, url: str, namespace: str, replica: bool, create: bool) -> Self:
@@ -90,6 +94,11 @@ class PostgresDatabase(PostgresDialect):
             while len(rows) < cursor.rowcount:
                 rows += cursor.fetchmany(_ROWS_AT_ONCE)
             return rows
+
+    def look_up(self, sql: str, *parameters: object) -> list[Any]:
+        is_alone = self._raw.info.transaction_status == TransactionStatus.IDLE
+        rows = self._look_ups.ask(sql, *parameters) if is_alone else None
+        return self.query(sql, *parameters) if rows is None else rows
 
     def execute(self, sql: str, *parameters: object) -> int:
         sql = named(sql, self._namespace)

@@ -62,6 +62,9 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
+    def look_up(self, sql: str, *parameters: object) -> list[Any]:
+        return self.query(sql, *parameters)
+
     def execute(self, sql: str, *parameters: object) -> int:
         try:
             return self._raw.execute(_named(sql, self._namespace), parameters).rowcount
