@@ -62,7 +62,7 @@ class Connection(Protocol):
     def listed(self, values: Sequence[int] | Sequence[str]) -> object: ...
     def query(self, sql: str, *parameters: object) -> list[Any]: ...
     def look_up(self, sql: str, *parameters: object) -> list[Any]:
-        """As `query`, for rows found by their keys. It may be planned once, so its text is fixed."""
+        """As `query`, for rows found by key. It may be planned once, so its text is fixed."""
 
     def execute(self, sql: str, *parameters: object) -> int:
         """Returns how many rows it changed."""
