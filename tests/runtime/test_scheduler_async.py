@@ -13,7 +13,8 @@ from rigs import now
 from support.processes import titled, wait_until_gone
 from support.waiting import wait_for
 
-from wheelcron import NewEntry
+from wheelcron import NewEntry, Scheduler
+from wheelcron._model.wording import cause_of
 
 
 def hold(scheduler, count=1, **options):
@@ -32,6 +33,29 @@ def test_concurrency_is_reached_and_not_passed(rig):
     assert (scheduler.stats().running, scheduler.runs) == (100, [])
     scheduler.open_gate()
     assert {run.outcome for run in scheduler.ended(101)} == {"ok"}
+
+
+def test_runs_of_a_job_that_turns_out_async_do_not_wait_behind_a_plain_one(tmp_path):
+    """A store has only a job's name, so its first runs are queued as plain."""
+    with Scheduler(1, store=f"sqlite:///{tmp_path}/s.db", concurrency=10) as scheduler:
+        scheduler.standby()
+        scheduler.add(now(), "time:time", id="plain", priority=1)
+        for number in range(5):
+            first = 2 * (number == 0)
+            scheduler.add(now(), "asyncio:sleep", args=[600], id=str(number), priority=first)
+        scheduler.start()
+        try:
+            wait_for(lambda: len(scheduler.running()) == 5, "every async run")
+        finally:
+            scheduler.stop(timeout=0)
+
+
+def test_a_stopped_run_is_summed_up_by_why_and_not_by_where(rig):
+    scheduler = rig()
+    scheduler.soon(tasks.sleeps, 600, timeout=0.1)
+    [run] = scheduler.ended(1)
+    assert "Where it was" in run.error
+    assert cause_of(run) == run.error.splitlines()[0]
 
 
 def test_a_job_that_cancels_every_task_costs_its_worker_no_room(rig):

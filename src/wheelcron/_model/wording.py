@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
+from wheelcron._model.rows import STACK_HEADING
+
 if TYPE_CHECKING:  # the supervisor imports this module, and starts sooner without that one
     from wheelcron._model.records import Forecast, PeakShare, Run
 
@@ -81,7 +83,9 @@ def cause_of(run: "Run") -> str:
     lines = [line.removeprefix("  | ") for line in lines]  # the margin of an exception group
     frames = [place for place, line in enumerate(lines) if line.startswith('  File "')]
     after = lines[frames[-1] :] if frames else lines
-    line = next((line for line in after if not line.startswith(" ")), lines[-1].strip())
+    # A stack that names no exception follows the reason why the run was stopped.
+    last_resort = lines[0] if STACK_HEADING in (run.error or "") else lines[-1].strip()
+    line = next((line for line in after if not line.startswith(" ")), last_resort)
     return line[:_LONGEST_CAUSE] + "…" * (len(line) > _LONGEST_CAUSE)
 
 

@@ -6,6 +6,8 @@ import selectors
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from itertools import islice
 from time import monotonic
 from typing import Any
 
@@ -137,8 +139,10 @@ class Worker:
 
     def _return_async_runs(self) -> None:
         self.board.take_back()
-        # Looking for a run in the old lane moves the job's other runs to their new one.
-        if run := self._engine.take(self.lane):
+        # Looking through the old lane moves the job's other runs to their new one. It looks past
+        # plain runs, since no worker may be free to take those for a long time.
+        takes = iter(partial(self._engine.take, self.lane), 0)
+        for run in reversed([*islice(takes, LARGEST_BATCH if self.lane == PLAIN else 1)]):
             self._engine.give_back(run)
 
     def _set_lane(self, lane: int) -> None:
