@@ -57,6 +57,14 @@ def test_a_skip_on_request_and_a_rare_failure_are_no_problem(fake, serve):
     assert verdict(http) == ("good",)
 
 
+def test_a_good_verdict_still_tells_of_runs_that_did_not_happen(fake, serve):
+    fake.add("* * * * *", lambda: fake.spend(90), overlap="replace")
+    fake.advance(200)
+    http = serve(fake)
+    assert verdict(http) == ("good",)
+    assert "2 cancelled in the last 5 minutes" in read(http, "")
+
+
 @pytest.mark.parametrize(("entries", "level"), [(1, "warn"), (10, "bad")])
 def test_failures(fake, serve, entries, level):
     fake.add_many(NewEntry("* * * * *", fail, tenant="acme") for _ in range(entries))

@@ -39,6 +39,12 @@ def rehearse(scheduler):
     scheduler.advance(60)
 
 
+def needed(scheduler):
+    source = Source(scheduler)
+    [family] = wait_for(lambda: [*workers_needed.gauges(source, source.cluster())], "the metric")
+    return {f'{s.name}{{within="{s.labels["within"]}"}}': s.value for s in family.samples}
+
+
 def test_the_overview_says_what_is_coming(scheduler, serve):
     read_until(serve(scheduler), "", "no job that is due has a recorded duration")
     rehearse(scheduler)
@@ -59,16 +65,28 @@ def test_old_figures_show_their_age_until_many_entries_change(scheduler, serve, 
     read_until(http, "", "151 occurrences.*Busiest.*As of 08:02:00, now")
 
 
-def test_the_metric_rises_a_quarter_of_an_hour_before_the_peak(scheduler):
-    def needed():
-        source = Source(scheduler)
-        [family] = wait_for(lambda: [*workers_needed.gauges(source)], "the metric")
-        return {f'{s.name}{{within="{s.labels["within"]}"}}': s.value for s in family.samples}
-
+def test_nothing_is_said_to_start_on_time_while_nothing_fires(scheduler, serve):
     rehearse(scheduler)
-    assert [*needed().values()] == [1, 1, 1]
+    http = serve(scheduler)
+    read_until(http, "", "09:00 will start")
+    scheduler.standby()
+    for page in ("", "forecast"):
+        read_until(http, page, "No run will start while nothing is firing")
+        assert "09:00 will start" not in read(http, page)
+
+
+def test_the_metric_keeps_the_workers_that_a_backlog_has_busy(scheduler):
+    scheduler.advance(3610)
+    assert [*needed(scheduler).values()] == [2, 2, 2]
+    scheduler.advance(100)
+    assert [*needed(scheduler).values()] == [1, 1, 1]
+
+
+def test_the_metric_rises_a_quarter_of_an_hour_before_the_peak(scheduler):
+    rehearse(scheduler)
+    assert [*needed(scheduler).values()] == [1, 1, 1]
     scheduler.advance(timedelta(minutes=44))
-    samples = needed()
+    samples = needed(scheduler)
     assert [*samples.values()] == [17, 4, 1]
     [trigger] = yaml.safe_load(KEDA.read_text())["spec"]["triggers"]
     assert any(series in trigger["metadata"]["query"] for series in samples)

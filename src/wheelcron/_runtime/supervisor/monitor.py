@@ -11,6 +11,7 @@ from wheelcron._engine.ledger import OUTCOMES, bucket_top
 from wheelcron._engine.runs import ASYNC, PLAIN, THREADED
 from wheelcron._engine.waiting import OverdueSurvey, RequestedSkips, tenant_limit_of
 from wheelcron._model.rows import ActiveRow, Plain
+from wheelcron._runtime.supervisor.lanes import rooms_of
 from wheelcron._runtime.supervisor.pool import Pool
 from wheelcron._runtime.supervisor.workers import Worker
 
@@ -80,6 +81,7 @@ class Monitor:
                 "timeout": self._engine.default_timeout / 1000,
                 "stop_grace": self._engine.default_stop_grace / 1000,
                 "tenant_limit": tenant_limit_of(self._engine),
+                "room": max(rooms_of(self._pool.settings).values()) if self._pool else 1,
             },
             "lateness_sum": ledger.lateness.total,
             "duration": ledger.duration.filled(),

@@ -111,7 +111,7 @@ entry, a tenant or a replica.
 
 `within` is how late a run may start: 10, 60 or 300 seconds. That metric is counted in the
 background while `/metrics` is scraped, every 15 s at most. It is absent until then, and until a job
-that comes due has a recorded duration.
+that comes due has a recorded duration. It is never less than the runs in progress take up.
 
 A `cause` is `worker`; the tenant's `limit` or `rate`; a `throttle`; `overlap`, for an earlier run
 of the entry; a `claim` in Redis; the `store`; a `job` that cannot be loaded; or the scheduler's

@@ -33,6 +33,7 @@ _LOSSES_SHOWN = _TENANTS_NAMED = 3
 # fail, and a verdict that is never good tells nothing.
 _SKIPPED_SHARES, _FAILED_SHARES = (0.01, 0.1), (0.05, 0.5)
 _FEWEST_BAD = 10
+_UNRUN = Outcome.SKIPPED, Outcome.CANCELLED
 _OWN_LIMITS = ("limit", "rate", "throttle", "overlap")  # users chose these
 
 
@@ -167,7 +168,13 @@ def takeover_of(lost: ReplicaView, cluster: Cluster) -> str:
 
 def _on_time(cluster: Cluster) -> Finding:
     slot = recent(cluster.replicas, cluster.now, 60)
-    return Finding(GOOD, "", _lateness_in_words(slot.worst) if slot.started else "no run is late")
+    detail = _lateness_in_words(slot.worst) if slot.started else "no run is late"
+    # Too few to be a problem, or perhaps asked for. They may still be all that one tenant has.
+    outcomes = recent(cluster.replicas, cluster.now, _WINDOW_SECONDS).outcomes
+    unrun = [f"{outcomes[each]:,} {each.value}" for each in _UNRUN if outcomes[each]]
+    if not unrun:
+        return Finding(GOOD, "", detail)
+    return Finding(GOOD, "", f"{detail}; {' and '.join(unrun)} {_period()}", "runs?outcome=unrun")
 
 
 def _level_of(count: int, total: int, shares: tuple[float, float]) -> str:

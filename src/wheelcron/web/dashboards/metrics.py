@@ -58,7 +58,8 @@ def respond(source: Source, own: list[ReplicaView], cluster: Cluster) -> Respons
     Health is always that of the whole, as on the overview.
     """
     families = _of_scheduler(own[0].status) if own else _of_store(source, cluster)
-    scrape = _Scrape([*families, *_of_health(judge(cluster)), *workers_needed.gauges(source)])
+    needs = workers_needed.gauges(source, cluster)
+    scrape = _Scrape([*families, *_of_health(judge(cluster)), *needs])
     return Response(generate_latest(scrape), media_type=_TEXT_FORMAT)
 
 

@@ -12,7 +12,7 @@ from wheelcron._model.rows import NEVER
 from wheelcron.web.dashboards.activity import Activity, combined
 from wheelcron.web.dashboards.backlogs import backlogs
 from wheelcron.web.dashboards.forecast_cache import ForecastCache
-from wheelcron.web.dashboards.health import judge, takeover_of
+from wheelcron.web.dashboards.health import judge, takeover_of, why_not_firing
 from wheelcron.web.dashboards.queries import Page, Query, chosen, history_in, tenant_in
 from wheelcron.web.dashboards.source import ReplicaView, Source
 from wheelcron.web.dashboards.tenant_pages import standing_of
@@ -58,6 +58,7 @@ class Pages:
             "alive": alive,
             "takeovers": {each.name: takeover_of(each, cluster) for each in cluster.lost},
             "lost": lost,
+            "not_firing": why_not_firing(cluster),
             "shard_count": SHARDS,
             "shown_workers": _shown_workers(alive),
             "reading": None if lost else self._forecasts["day"].latest(entries or 0),
@@ -65,9 +66,10 @@ class Pages:
 
     def forecast(self, query: Query) -> Page:
         span = chosen(query, "span", _SPANS, "day")
-        alive = self._source.cluster().alive  # a store's own count would slow the page
-        entries = combined(alive).entries if alive else None
-        return "forecast", {"span": span, "reading": self._forecasts[span].latest(entries)}
+        cluster = self._source.cluster()
+        alive = cluster.alive  # a store's own count would slow the page
+        reading = self._forecasts[span].latest(combined(alive).entries if alive else None)
+        return "forecast", {"span": span, "reading": reading, "not_firing": why_not_firing(cluster)}
 
     def runs(self, query: Query) -> Page:
         source, tenant = self._source, tenant_in(query, self._source)
