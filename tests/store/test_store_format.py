@@ -11,7 +11,7 @@ from simulation import World, name
 from stores import SqliteStore, dump, restore
 
 import wheelcron
-from wheelcron._store import schema
+from wheelcron._store import agenda, schema
 from wheelcron._store.drivers.postgres.driver import PostgresDatabase
 from wheelcron._store.drivers.sqlite.connection import SqliteConnection
 
@@ -126,6 +126,14 @@ def test_a_migration_describes_each_schedule_as_an_add_would(frozen):
     described = frozen.database().main.query(sql)
     assert described == fresh.database().main.query(sql)
     assert {tuple(flags) for _, *flags in described} == {(0, 0), (1, 0), (0, 1)}
+
+
+def test_a_migration_lists_the_entries_to_load_first(frozen):
+    main = frozen.database().main
+    rows = main.query("SELECT due, ids FROM @agenda")
+    listed = {id: second for second, ids in rows for id in agenda.ids_in(ids)}
+    assert listed[name("added").encode()] == BEGAN + 20_000
+    assert name("paused").encode() not in listed
 
 
 def test_a_store_is_not_migrated_under_a_running_replica(frozen, old_replica, monkeypatch):
