@@ -46,7 +46,8 @@ def test_an_entry_shows_every_option():
 def test_memory_and_the_stores_handle_every_operation():
     assert OPERATIONS.keys() <= FakeScheduler()._transport._commands.handlers.keys()
     assert {*EDITS, "cancel"} == WRITES
-    assert {*READS, "stats", "running", "tenants", "ended_runs"} == OPERATIONS.keys() - WRITES
+    handled_apart = {"stats", "pools", "running", "tenants", "ended_runs"}
+    assert {*READS, *handled_apart} == OPERATIONS.keys() - WRITES
 
 
 def test_stats_count_every_outcome():
