@@ -84,7 +84,7 @@ def test_wheelcron(figures, scaled):
         figures.ours(EDIT, edits[size], "/s", size=size)
         if size == MEDIUM:
             figures.ours(ADD, adds, "/s", size=size)
-    figures.ours(MEMORY, memory, "B", size=LARGE, at_most=300)
+    figures.ours(MEMORY, memory, "B", size=LARGE, at_most=128)
     figures.ours("Idle, as a share of one core", idle * 100, "%", size=LARGE, at_most=0.5)
     growth = edits[SMALL] / edits[LARGE]
     figures.ours(f"An edit's cost at {LARGE:,} over that at {SMALL:,}", growth, "", at_most=1.5)
@@ -99,7 +99,7 @@ def test_wheelcron_in_one_call(figures, scaled):
 def test_robfig(figures, scaled, robfig, size):
     seconds, memory, edits = robfig.hold(workload.mixed(scaled(size)), pairs=5 * LARGE // size)
     is_large = size == LARGE
-    figures.peer(LOAD, robfig_cron.NAME, seconds, size=size, times=is_large and 1)
+    figures.peer(LOAD, robfig_cron.NAME, seconds, size=size, times=0.2 if size == SMALL else 1)
     figures.peer(LOAD_AT_ONCE, robfig_cron.NAME, seconds, size=size, times=1)
     figures.peer(EDIT, robfig_cron.NAME, edits, size=size, times=is_large and 20_000)
     figures.peer(MEMORY, robfig_cron.NAME, memory, size=size, times=1)

@@ -211,6 +211,7 @@ def test_a_million_on_sqlite(figures, scaled, tmp_path):
     restart(figures, url, size, fill(url, "SQLite", size), "a million on SQLite", within=1)
 
 
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("size", "words", "within"), [(1_000_000, "a million", 1), (10_000_000, "ten million", 2)]
 )
