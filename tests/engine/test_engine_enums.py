@@ -5,15 +5,16 @@ from pathlib import Path
 
 import pytest
 
-import wheelcron
 from wheelcron._engine import ledger
 from wheelcron._model import options, rows
 from wheelcron._model.outcomes import Outcome
 
+SOURCES = Path(__file__).parents[2] / "src" / "wheelcron"  # a built package has no .pxd
+
 
 def enums_of(header):
     """Each is named in Cython's way, or by a comment."""
-    text = (Path(wheelcron.__file__).parent / header).read_text()
+    text = (SOURCES / header).read_text()
     found = re.findall(r"cdef enum(?: |:  # )(\w+):?\n((?: +.*\n)+)", text)
     return {name: body.replace(",", " ").split() for name, body in found}
 

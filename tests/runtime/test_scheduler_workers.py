@@ -215,9 +215,10 @@ def test_max_worker_memory(rig, awaits):
     async def leaks_async(path, size):
         leaks(path, size)
 
-    scheduler = rig(max_worker_memory=200 * 2**20)
+    most = 400 * 2**20  # above what a sanitized worker needs for itself
+    scheduler = rig(max_worker_memory=most)
     job, path = leaks_async if awaits else leaks, scheduler.path("pids")
-    scheduler.add_many(NewEntry(now(), job, args=(path, n * 200 * 2**20)) for n in (0, 0, 1, 0, 0))
+    scheduler.add_many(NewEntry(now(), job, args=(path, n * most)) for n in (0, 0, 1, 0, 0))
     assert {run.outcome for run in scheduler.ended(5)} == {"ok"}
     assert list(Counter(scheduler.lines("pids")).values()) == [3, 2]
 
