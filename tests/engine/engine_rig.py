@@ -52,14 +52,14 @@ class Rig:
     def add(self, id, tenant, schedule, length=0, **options):
         self.lengths[id] = length
         packed, options = pack(schedule, "UTC", None), entry_options(options)
-        self.engine.put((id.encode(), tenant.encode(), packed, JOB, options, b"", self.engine.now))
+        self.engine.edits.put((id.encode(), tenant.encode(), packed, JOB, options, b"", self.engine.now))
 
     def queue(self, tenant, runs=1, length=0, **options):
         """Makes runs that are due now, each of an entry of its own. Returns the ids."""
         ids = [f"{tenant}:{next(self._numbers)}" for _ in range(runs)]
         for id in ids:
             self.add(id, tenant, "@yearly", length, **options)
-            self.engine.run_now(id.encode(), self.engine.now, 1)
+            self.engine.edits.run_now(id.encode(), self.engine.now, 1)
         return ids
 
     def move_to(self, now):

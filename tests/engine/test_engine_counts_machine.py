@@ -46,7 +46,7 @@ class CountMachine(RuleBasedStateMachine):
         self.most = options["max_runs"]
         if not self.engine.table.has(ID):
             self.skipped.clear()
-        self.engine.put((ID, b"", packed, JOB, entry_options(options), b"", self.now))
+        self.engine.edits.put((ID, b"", packed, JOB, entry_options(options), b"", self.now))
 
     @rule(step=st.sampled_from([999, 999, 400, 6000]), times=st.integers(1, 3))
     def tick(self, step, times):
@@ -61,9 +61,9 @@ class CountMachine(RuleBasedStateMachine):
 
     @rule(length=st.sampled_from([None, 2500]), resumes=st.booleans())
     def pause(self, length, resumes):
-        self.engine.pause(ID, self.now, "", self.now + length if length else NEVER)
+        self.engine.edits.pause(ID, self.now, "", self.now + length if length else NEVER)
         if resumes:
-            self.engine.resume(ID, self.now)
+            self.engine.edits.resume(ID, self.now)
 
     @rule(undoes=st.sampled_from([False, False, True]))
     def skip(self, undoes):
@@ -78,7 +78,7 @@ class CountMachine(RuleBasedStateMachine):
 
     @rule()
     def run_now(self):
-        self.engine.run_now(ID, self.now, 1)
+        self.engine.edits.run_now(ID, self.now, 1)
 
     @rule(begins=st.sampled_from([True, True, False]))
     def dispatch(self, begins):
@@ -109,7 +109,7 @@ class CountMachine(RuleBasedStateMachine):
         if not hasattr(self, "engine"):
             return
         self.engine.start()
-        self.engine.resume(ID, self.now)
+        self.engine.edits.resume(ID, self.now)
         for _ in range(200):
             self.dispatch(True)
             while self.running:

@@ -24,7 +24,7 @@ def started(engine):
 
 def with_entry(**options):
     engine = started(Engine(unpack))
-    engine.put((b"a", b"", SECONDLY, JOB, entry_options(options), b"", EPOCH))
+    engine.edits.put((b"a", b"", SECONDLY, JOB, entry_options(options), b"", EPOCH))
     return engine
 
 
@@ -61,7 +61,7 @@ def test_a_promised_retry_is_cancelled_by_an_edit_that_comes_before_the_run_is_b
     tick(engine)
     run = engine.take(PLAIN)
     engine.record(run, *ending(engine, TIMEOUT))
-    engine.remove(b"a", engine.now)
+    engine.edits.remove(b"a", engine.now)
     engine.give_back(run)
     assert records(engine) == [(TIMEOUT, 1, ""), (CANCELLED, 2, "its entry was paused or removed")]
     assert engine.table.entries.used == 0

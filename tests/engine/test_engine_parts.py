@@ -42,9 +42,9 @@ def test_the_table_agrees_with_a_dict_through_heavy_churn(engine):
         id = b"entry %d" % rng.randrange(5000)
         if rng.random() < 0.55:
             model[id] = b"tenant %d" % rng.randrange(3000), b"%d" % step * rng.randrange(1, 40)
-            engine.put(row(id, f"@every {rng.randrange(1, 900)}s", *model[id]))
+            engine.edits.put(row(id, f"@every {rng.randrange(1, 900)}s", *model[id]))
         else:
-            assert engine.remove(id, EPOCH) == (model.pop(id, None) is not None)
+            assert engine.edits.remove(id, EPOCH) == (model.pop(id, None) is not None)
     assert {r[1]: (r[2], r[6]) for part in entries(table, ANY_ENTRY, None) for r in part} == model
     assert all(map(table.has, model))
     tenants = {tenant for tenant, _ in model.values()}
@@ -55,21 +55,21 @@ def test_the_table_agrees_with_a_dict_through_heavy_churn(engine):
 
 def test_a_damaged_schedule_changes_nothing(engine):
     with pytest.raises(ScheduleError):
-        engine.put((b"a", b"", b"damaged", *row(b"a")[3:]))
+        engine.edits.put((b"a", b"", b"damaged", *row(b"a")[3:]))
     assert (engine.table.entries.used, len(engine.table.timetables)) == (0, 0)
 
 
 def test_an_edit_that_is_first_after_a_suspend_sees_a_misfire(engine):
-    engine.put(row(b"a", "@every 10ms"))
+    engine.edits.put(row(b"a", "@every 10ms"))
     move(engine, 3600)
-    engine.remove(b"a", engine.now)
+    engine.edits.remove(b"a", engine.now)
     found = [(record[7], record[9]) for record in rows(engine.ledger.flush())]
     assert found == [(MISSED, 359_999), (CANCELLED, 1)]
 
 
 @pytest.mark.parametrize(("late", "expected"), [(0.9, [0, 0]), (5, [0, 500])])
 def test_only_a_wake_over_a_second_late_is_a_gap(engine, late, expected):
-    engine.put(row(b"a", "@every 10ms", overlap="allow"))
+    engine.edits.put(row(b"a", "@every 10ms", overlap="allow"))
     move(engine, 0.01 + late)
     engine.advance(10**6)
     assert engine.ledger.counts()[SKIPPED : MISSED + 1] == expected
@@ -77,7 +77,7 @@ def test_only_a_wake_over_a_second_late_is_a_gap(engine, late, expected):
 
 def test_a_burst_that_takes_long_to_expire_is_no_gap(engine):
     for number in range(100):
-        engine.put(row(b"%d" % number, "@every 1h", misfire="skip", grace=0))
+        engine.edits.put(row(b"%d" % number, "@every 1h", misfire="skip", grace=0))
     while engine.now < EPOCH + 3_600_000 - 500:
         move(engine, 0.5)
         engine.advance(10**6)
@@ -92,7 +92,7 @@ def test_a_burst_that_takes_long_to_expire_is_no_gap(engine):
 @pytest.mark.parametrize("overlap", ["skip", "queue", "replace"])
 def test_the_wheel_keeps_up_with_more_than_it_can_record_singly(engine, overlap):
     for number in range(20):
-        engine.put(row(b"%d" % number, "@every 10ms", overlap=overlap))
+        engine.edits.put(row(b"%d" % number, "@every 10ms", overlap=overlap))
     for _ in range(1200):
         move(engine, 0.1)
         engine.advance(100)
@@ -111,27 +111,27 @@ def test_the_wheel_keeps_up_with_more_than_it_can_record_singly(engine, overlap)
 
 def test_a_full_backlog_still_admits_each_entry_s_first_run(engine):
     for number in range(1002):
-        engine.put(row(b"%d" % number, "@daily"))
+        engine.edits.put(row(b"%d" % number, "@daily"))
         for nonce in range(1, 1001):
-            engine.run_now(b"%d" % number, EPOCH, nonce)
-    engine.put(row(b"quiet", "@daily"))
-    engine.run_now(b"quiet", EPOCH, 1)
+            engine.edits.run_now(b"%d" % number, EPOCH, nonce)
+    engine.edits.put(row(b"quiet", "@daily"))
+    engine.edits.run_now(b"quiet", EPOCH, 1)
     assert engine.table.runs.used == 1_000_000 + 1003
     assert engine.ledger.counts()[SKIPPED] == 1002 * 999 - 1_000_000
     assert engine.ready.available(PLAIN) == 1003
 
 
 def test_backfills_past_the_bound_are_cancelled_whole(engine):
-    engine.put(row(b"a"))
+    engine.edits.put(row(b"a"))
     for _ in range(2001):
-        engine.backfill(b"a", EPOCH - 10_000, EPOCH)
+        engine.edits.backfill(b"a", EPOCH - 10_000, EPOCH)
     assert (engine.table.runs.used, engine.ledger.counts()[CANCELLED]) == (2000, 10)
 
 
 def test_a_run_that_is_given_back_stays_first_in_its_tenant_s_line(engine):
     for id in (b"a", b"b", b"c"):
-        engine.put(row(id))
-        engine.run_now(id, EPOCH, 1)
+        engine.edits.put(row(id))
+        engine.edits.run_now(id, EPOCH, 1)
     taken = [engine.take(PLAIN), engine.take(PLAIN)]
     for run in reversed(taken):
         engine.give_back(run)
@@ -144,8 +144,8 @@ def with_waiting_runs(tenants, limit=0):
     engine.set_time(EPOCH, 0)
     engine.start()
     for number, tenant in enumerate(tenants):
-        engine.put(row(b"%d" % number, tenant=tenant.encode()))
-        engine.run_now(b"%d" % number, EPOCH, 1)
+        engine.edits.put(row(b"%d" % number, tenant=tenant.encode()))
+        engine.edits.run_now(b"%d" % number, EPOCH, 1)
     return engine
 
 
@@ -182,7 +182,7 @@ def test_a_tenant_s_edit_goes_in_slices_that_nothing_overtakes(engine):
     replies = []
     commands = Commands(engine, replies.append)
     for number in range(3 * SLICE):
-        engine.put(row(b"%d" % number, tenant=b"acme"))
+        engine.edits.put(row(b"%d" % number, tenant=b"acme"))
     commands.inbox += [("edit_tenant", "remove", b"acme", EPOCH), ("ask", 7, ("entry", b"0"))]
     left = []
     while commands.inbox:
@@ -193,9 +193,9 @@ def test_a_tenant_s_edit_goes_in_slices_that_nothing_overtakes(engine):
 
 
 def records(engine, outcomes):
-    engine.put(row(b"a"))
+    engine.edits.put(row(b"a"))
     for nonce, outcome in enumerate(outcomes, 1):
-        engine.run_now(b"a", EPOCH, nonce)
+        engine.edits.run_now(b"a", EPOCH, nonce)
         engine.finish(engine.take(PLAIN), outcome, 1, 2, b"text")
         yield engine.ledger.flush()
 
@@ -250,9 +250,9 @@ def test_a_cut_record_is_refused(engine):
 
 @pytest.mark.parametrize("spent", [0, 7, 16, 1000, 123_456_789, 2**62])
 def test_a_histogram_is_within_an_eighth(engine, spent):
-    engine.put(row(b"a"))
+    engine.edits.put(row(b"a"))
     for finished in (spent, 2**63 - 1):
-        engine.run_now(b"a", EPOCH, 1)
+        engine.edits.run_now(b"a", EPOCH, 1)
         engine.finish(engine.take(PLAIN), OK, 0, finished, b"")
     (top, count), last = engine.ledger.duration.filled()
     assert spent <= top <= spent * 1.125

@@ -169,7 +169,7 @@ class ReadyMachine(RuleBasedStateMachine):
     @rule(pick=picks)
     def remove(self, pick):
         run = self.waiting.pop(pick % len(self.waiting))
-        self.engine.remove(run.id.encode(), self.engine.now)
+        self.engine.edits.remove(run.id.encode(), self.engine.now)
 
     @precondition(lambda self: self.waiting)
     @rule(pick=picks, tenant=tenants, throttle=st.sampled_from(THROTTLES))
@@ -194,7 +194,7 @@ class ReadyMachine(RuleBasedStateMachine):
         if not hasattr(self, "rig"):
             return
         for id in self.ids:
-            self.engine.remove(id.encode(), self.engine.now)
+            self.engine.edits.remove(id.encode(), self.engine.now)
         for run in self.out:
             self.rig.finish(run.index, self.rig.now)
         assert Counter(run.id for run in self.rig.records()) == Counter(self.ids)

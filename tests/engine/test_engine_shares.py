@@ -128,9 +128,9 @@ def test_a_default_rate_outlives_a_tenants_last_entry_and_then_leaves_nothing():
         [id] = rig.queue("a")
         rig.play(1)
         if len(rig.started) == 1 and rig.now == 1:
-            rig.engine.remove(id.encode(), rig.engine.now)
+            rig.engine.edits.remove(id.encode(), rig.engine.now)
     rig.play(3000)
-    rig.engine.remove(id.encode(), rig.engine.now)
+    rig.engine.edits.remove(id.encode(), rig.engine.now)
     assert rig.starts() == [0, 1000]
     assert rig.engine.table.tenants.used == rig.engine.table.lines.used == 0
 

@@ -30,16 +30,16 @@ def records(engine):
 
 
 def test_a_cancelled_year_of_two_interleaved_expressions_is_counted_exactly(engine):
-    engine.put(row(b"a", PAIR))
-    engine.backfill(b"a", EPOCH - YEAR * 1000, EPOCH)
-    engine.remove(b"a", EPOCH)
+    engine.edits.put(row(b"a", PAIR))
+    engine.edits.backfill(b"a", EPOCH - YEAR * 1000, EPOCH)
+    engine.edits.remove(b"a", EPOCH)
     while engine.next_wake() is not None:
         engine.advance(2000)
     assert engine.ledger.counts()[CANCELLED] == YEAR
 
 
 def test_a_long_count_is_on_record_at_once_and_ends_later_with_no_gap(engine):
-    engine.put(row(b"a", TANGLE, misfire="skip", grace=0))
+    engine.edits.put(row(b"a", TANGLE, misfire="skip", grace=0))
     move(engine, 500_000.001)
     engine.start()
     engine.advance(2000)
@@ -55,8 +55,8 @@ def test_a_long_count_is_on_record_at_once_and_ends_later_with_no_gap(engine):
 
 
 def test_a_stop_does_not_wait_for_a_count_that_would_take_hours(engine):
-    engine.put(row(b"a", TANGLE))
-    engine.backfill(b"a", EPOCH - 2000 * YEAR * 1000, EPOCH)
+    engine.edits.put(row(b"a", TANGLE))
+    engine.edits.backfill(b"a", EPOCH - 2000 * YEAR * 1000, EPOCH)
     engine.stop()
     engine.cancel_waiting()
     *_, (_, outcome, text, _) = records(engine)
@@ -67,8 +67,8 @@ def test_a_stop_does_not_wait_for_a_count_that_would_take_hours(engine):
 def test_starting_and_stopping_go_a_budget_at_a_time(engine):
     dues = random.Random(1).sample(range(EPOCH - 10**6, EPOCH), 5000)
     for due in dues:
-        engine.put(row(b"%d" % due, "@yearly"))
-        engine.run_now(b"%d" % due, due, 1)
+        engine.edits.put(row(b"%d" % due, "@yearly"))
+        engine.edits.run_now(b"%d" % due, due, 1)
     engine.start()
     counts = [0]
     while engine.next_wake() <= engine.now:
@@ -87,7 +87,7 @@ def test_starting_and_stopping_go_a_budget_at_a_time(engine):
 def test_a_limited_list_sends_the_soonest_and_no_more(engine, limit):
     chance = random.Random(limit)
     for number in range(3000):
-        engine.put(row(b"%d" % number, f"@every {chance.randint(1, 5)}s"))
+        engine.edits.put(row(b"%d" % number, f"@every {chance.randint(1, 5)}s"))
     every = sorted(found for part in entries(engine.table, ANY_ENTRY, None) for found in part)
     some = sorted(found for part in entries(engine.table, ANY_ENTRY, limit) for found in part)
     assert some == every[:limit]
@@ -95,13 +95,13 @@ def test_a_limited_list_sends_the_soonest_and_no_more(engine, limit):
 
 def test_a_part_of_a_list_holds_few_large_arguments(engine):
     for number in range(30):
-        engine.put(row(b"%d" % number, args=bytes(1_000_000)))
+        engine.edits.put(row(b"%d" % number, args=bytes(1_000_000)))
     sizes = [len(part) for part in entries(engine.table, ANY_ENTRY, None)]
     assert (sum(sizes), max(sizes)) == (30, 2)
 
 
 def test_a_tenant_too_large_to_walk_is_scanned(engine):
     for number in range(102_000):
-        engine.put(row(b"%d" % number, tenant=b"acme" if number % 2 else b"zeta"))
+        engine.edits.put(row(b"%d" % number, tenant=b"acme" if number % 2 else b"zeta"))
     found = [id for part in ids(engine.table, b"acme") for id in part]
     assert found == [b"%d" % number for number in range(1, 102_000, 2)]

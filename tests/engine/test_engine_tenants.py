@@ -102,7 +102,7 @@ def test_pause_after_counts_occurrences_in_a_row_that_failed_for_good():
     rig.play(9000, ERROR)
     assert [run.will_retry for run in rig.records()] == [1, 0, 0, 1, 0, 1, PAUSED_ENTRY]
     assert EntryRow._make(rig.engine.table.get(b"e")).paused
-    rig.engine.resume(b"e", rig.engine.now)
+    rig.engine.edits.resume(b"e", rig.engine.now)
     rig.play(9000, ERROR)
     assert [run.will_retry for run in rig.records()] == [1, 0, 1, PAUSED_ENTRY]
 

@@ -115,7 +115,7 @@ def test_an_uneven_backlog_reaches_the_next_owner_whole():
     first = Rig(entries)
     first.run_for(30, 0)
     for nonce, at in enumerate(times, 1):
-        first.engine.run_now(b"uneven", at, nonce)
+        first.engine.edits.run_now(b"uneven", at, nonce)
     first.run_for(30, 0)
     second = Rig(entries, dict(first.progress), first.now)
     second.settle()

@@ -43,15 +43,15 @@ class Commands:
         # Those of _model/operations.py, and what else a handle sends.
         self.handlers: dict[str, Callable[..., Any]] = {
             "put": self._put,
-            "remove": engine.remove,
-            "pause": engine.pause,
-            "resume": engine.resume,
+            "remove": engine.edits.remove,
+            "pause": engine.edits.pause,
+            "resume": engine.edits.resume,
             "edit_tenant": self._edit_tenant,
             "edit_each": self._edit_each,
-            "run_now": engine.run_now,
+            "run_now": engine.edits.run_now,
             "backfill": self._backfill,
             "cancel": self._cancel,
-            "set_times": engine.refill,
+            "set_times": engine.edits.refill,
             "replace": lambda *edit: replacing.replace(engine, *edit),
             "entry": engine.table.get,
             "definition": lambda id: replacing.definition(engine.table, id),
@@ -147,12 +147,12 @@ class Commands:
         self.reads.append((None, "load_profile", slices()))
 
     def _put(self, *rows: NewRow) -> None:
-        if rest := rows[self.engine.put_all(rows, _PUT_EFFORT) :]:
+        if rest := rows[self.engine.edits.put_all(rows, _PUT_EFFORT) :]:
             self.inbox.appendleft(("put", *rest))
 
     def _edit_tenant(self, action: str, tenant: bytes, at: int, more: Message = ()) -> None:
         if action == "remove":
-            self.engine.forget_ended(tenant)
+            self.engine.edits.forget_ended(tenant)
         self._edit_each(action, listing.ids(self.engine.table, tenant), at, *more)
 
     def _edit_each(self, action: str, slices: Iterator[list[bytes]], *arguments: object) -> None:
@@ -176,7 +176,7 @@ class Commands:
         return cancel(self.engine, id, due, nonce, reason.encode())
 
     def _backfill(self, id: bytes, after: int, until: int, packed: bytes | None) -> bool:
-        return self.engine.backfill(id, after, until, unpack(packed) if packed else None)
+        return self.engine.edits.backfill(id, after, until, unpack(packed) if packed else None)
 
 
 def _describe_step(length: int) -> str:

@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from wheelcron._engine.allowances cimport Allowances
 from wheelcron._engine.calendar_changes cimport Calendars
+from wheelcron._engine.edits cimport Edits
 from wheelcron._engine.ledger cimport Ledger
 from wheelcron._engine.persistence.part cimport Persistence
 from wheelcron._engine.ready cimport ReadyQueue
@@ -16,6 +17,7 @@ cdef class Engine:
     cdef readonly ReadyQueue ready
     cdef readonly Ledger ledger
     cdef readonly Runs runs
+    cdef readonly Edits edits
     cdef readonly Tenants tenants
     cdef readonly Calendars calendars
     cdef readonly Allowances gates
@@ -26,10 +28,6 @@ cdef class Engine:
     cdef readonly list clock_steps  # in ms, until they are logged
     cdef public int64_t default_timeout, default_stop_grace
     cdef uint32_t cancelled_to
-    # The last occurrences of entries that fired while their removal was on its way, by id: an
-    # `add` that is on its way too must not fire them again.
-    cdef dict overtaken
-    cdef int64_t overtaken_until
 
     cpdef uint32_t take(self, int lane) except? 0
     cpdef int finish(
@@ -39,12 +37,3 @@ cdef class Engine:
         self, uint32_t index, int outcome, int64_t started, int64_t finished, bytes text
     ) except -1
     cpdef int give_back(self, uint32_t index) except -1
-    cpdef Py_ssize_t put(self, tuple row, bint keeps_anchor=*) except -1
-    cdef int set_aside(self, uint32_t index, str cause) except -1
-    cdef uint32_t open(self, bytes id) except 0
-    cdef int set_work(
-        self, uint32_t index, bytes tenant, job_spec, options, bytes arguments
-    ) except -1
-    cdef int reopen(self, uint32_t index, list ran, int64_t now) except -1
-    cdef int64_t first_after(self, uint32_t index, int64_t after) noexcept
-    cdef int halt(self, uint32_t index, int64_t at, int flag) except -1

@@ -27,7 +27,7 @@ def replace(Engine engine not None, tuple plain_old, tuple plain_new, version, b
     if old != (row.id, row.tenant, row.schedule, job, row.options, row.arguments, old.at):
         return None
     course = engine.table.course(old.id)._replace(options=options_of(new.options), due=NEVER)
-    engine.put(plain_new, keeps_anchor)
+    engine.edits.put(plain_new, keeps_anchor)
     if plain := engine.table.get(new.id):
         return plain
     # The edit has left it nothing to do, so it has ended.

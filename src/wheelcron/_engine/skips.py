@@ -13,14 +13,14 @@ def handlers(engine: Engine) -> dict[str, Callable[..., Any]]:
         if not (course := engine.table.course(id)):
             return None
         marks, answer = course.skip(due, is_checked, max(at, engine.now))
-        engine.set_marks(id, tuple(marks))
+        engine.edits.set_marks(id, tuple(marks))
         return answer
 
     def unskip(id: bytes, due: int | None, at: int) -> SkipAnswer | None:
         if not (course := engine.table.course(id)):
             return None
         marks, answer = course.unskip(due, max(at, engine.now))
-        engine.set_marks(id, tuple(marks))
+        engine.edits.set_marks(id, tuple(marks))
         return answer
 
     return {"skip": skip, "unskip": unskip}

@@ -13,6 +13,7 @@ cimport cython
 
 from wheelcron._engine.calendars cimport bind, due_by_calendar, for_walk
 from wheelcron._engine.clock_steps cimport LEAST_CORRECTION
+from wheelcron._engine.edits cimport Edits
 from wheelcron._engine.engine cimport Engine
 from wheelcron._engine.marks cimport series_of, set_marks, skips_of
 from wheelcron._engine.persistence.journal cimport (
@@ -73,6 +74,7 @@ cdef class ReadRun:
 @cython.final
 cdef class Loading:
     cdef Engine engine
+    cdef Edits edits
     cdef Table table
     cdef Runs runs
     cdef Timers timers
@@ -81,7 +83,8 @@ cdef class Loading:
     cdef int64_t held_up_from[<int>SHARDS]  # while it loads: what is due since is late, not missed
 
     def __cinit__(self, Engine engine not None, work_of):
-        self.engine, self.table, self.work_of = engine, engine.table, work_of
+        self.engine, self.edits, self.table = engine, engine.edits, engine.table
+        self.work_of = work_of
         self.runs, self.timers, self.saving = engine.runs, engine.timers, engine.use_store().saving
         for shard in range(<int>SHARDS):
             self.held_up_from[shard] = NEVER
@@ -135,13 +138,13 @@ cdef class Loading:
         `spans` has the (first, last) of each stretch of coming occurrences that has run.
         """
         if index := self.table.find(id):
-            self.engine.reopen(index, list(spans), self.runs.now)
+            self.edits.reopen(index, list(spans), self.runs.now)
 
     def revive(self, tuple row, int64_t prev, spans):
         """As `reopen`, for an entry that ended under that clock."""
         cdef uint32_t index = self._install(row)
         entry_at(self.table, index).prev = prev
-        self.engine.reopen(index, list(spans), self.runs.now)
+        self.edits.reopen(index, list(spans), self.runs.now)
         self.runs.tidy(index)
 
     def set_work(self, tuple row):
@@ -156,7 +159,7 @@ cdef class Loading:
     def set_aside(self, bytes id, str cause):
         """An entry has an edit that cannot be understood. One that can be ends this."""
         if index := self.table.find(id):
-            self.engine.set_aside(index, cause)
+            self.edits.set_aside(index, cause)
 
     def set_timing(self, tuple row, bint is_new):
         """An add, a pause, a resume, or a change of schedule or bounds."""
@@ -170,7 +173,7 @@ cdef class Loading:
         if self.table.find(id):
             was_due = entry_at(self.table, index).next != NEVER
             if row[STORED_PAUSED] or read_marks(row[STORED_MARKS]).is_timed_at(since):
-                self.engine.pause(id, since)
+                self.edits.pause(id, since)
             self.timers.settle(index, since)
             prev = entry_at(self.table, index).prev
         elif prev <= since and not (index and entry_at(self.table, index).runs):
@@ -180,9 +183,9 @@ cdef class Loading:
         cdef bint recurs = due != timetable_of(self.table, entry).instant
         entry.prev = prev
         if due == prev or (due < prev and recurs):
-            due = self.engine.first_after(index, prev)
+            due = self.edits.first_after(index, prev)
         elif recurs and (far_ahead or was_due and since > self.runs.now):
-            due = self.engine.first_after(index, self.runs.now)  # the editor's clock is ahead
+            due = self.edits.first_after(index, self.runs.now)  # the editor's clock is ahead
         if not is_new or prev != NO_TIME or far_ahead:  # or else its row says all there is to know
             self.runs.touch(index)
         cancel_excess(self.runs, index)
@@ -194,7 +197,7 @@ cdef class Loading:
         self.runs.aside.pop(index, None)
         if self.table.find(id):
             self._forget_runs(index)
-            self.engine.halt(index, at, REMOVED)
+            self.edits.halt(index, at, REMOVED)
             self.runs.tidy(index)
         elif index and not entry_at(self.table, index).flags & HANDED_OVER:
             entry_at(self.table, index).since = 0
@@ -212,16 +215,16 @@ cdef class Loading:
             entry.prev = max(entry.prev, self.saving.last_of_departed(id))
             self.runs.touch(index)
         if is_backfill:
-            self.engine.backfill(id, first, second)
+            self.edits.backfill(id, first, second)
         else:
-            self.engine.run_now(id, first, second)
+            self.edits.run_now(id, first, second)
         self.runs.tidy(index)
 
     def cancel(self, bytes id, int64_t at, int64_t nonce, str reason):
         cancel(self.engine, id, at, nonce, reason.encode())
 
     def set_failures(self, bytes id, int count):
-        self.engine.set_failures(id, count)
+        self.edits.set_failures(id, count)
 
     cdef int _forget_runs(self, uint32_t index) except -1:
         """Has the store forget an entry's last run, though its id may be in use again at once."""
@@ -248,7 +251,7 @@ cdef class Loading:
         except ValueError as error:
             unknown = str(error)
             held = self.table.timetables.acquire(no_times())
-        cdef uint32_t index = self.engine.open(id)
+        cdef uint32_t index = self.edits.open(id)
         cdef Entry* entry = entry_at(self.table, index)
         if is_live(entry) and self.table.tenants.find(tenant) != entry.tenant:
             self._forget_runs(index)
@@ -257,7 +260,7 @@ cdef class Loading:
         entry.shard = shard_of_name(id, len(id))
         entry.flags = entry.flags | PAUSED if paused else entry.flags & ~PAUSED
         cdef bint is_new = entry.flags & REMOVED
-        self.engine.set_work(index, tenant, job, options, args)
+        self.edits.set_work(index, tenant, job, options, args)
         if marks is not NO_MARKS or marking_of(self.table, index):
             is_new |= marks.series != series_of(self.table, index)
             set_marks(self.table, index, tuple(marks))
@@ -266,7 +269,7 @@ cdef class Loading:
         if policy_of(self.table, entry).calendar is not None and not bind(self.table, index):
             unknown = unknown or NO_CALENDAR
         if unknown:
-            self.engine.set_aside(index, unknown)
+            self.edits.set_aside(index, unknown)
         elif self.runs.aside and self.runs.aside.pop(index, None) is not None:
             for run in runs_of(self.table, index):
                 if run_at(self.table, run).state == PARKED:

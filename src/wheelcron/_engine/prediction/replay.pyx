@@ -187,14 +187,14 @@ cdef class Replay:
         if due >= self.closes or due > policy.end:
             return 0
         tenant = workload.tenants.name(member.tenant)
-        cdef uint32_t index = engine.open(member.id[:member.id_size])
+        cdef uint32_t index = engine.edits.open(member.id[:member.id_size])
         if index < self.members.size // sizeof(Member*):
             return 0  # it was removed and added again while the entries were being gathered
         self.members.write(&member, sizeof(Member*))
         cdef Entry* entry = entry_at(engine.table, index)
         entry.timetable = engine.table.timetables.acquire(workload.keys[member.timetable])
         entry.anchor = member.anchor
-        engine.set_work(index, tenant, workload.jobs[member.job], policy.spec, b"")
+        engine.edits.set_work(index, tenant, workload.jobs[member.job], policy.spec, b"")
         if workload.plans and not self.planned[member.tenant]:
             self.planned[member.tenant] = True
             if tenant and tenant in workload.plans:

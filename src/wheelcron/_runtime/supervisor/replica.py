@@ -342,7 +342,7 @@ class Replica(Coordinator, ToSupervisor):
             if rest.returns:
                 recover_from(self._engine, {*living, *self._take_returns(rest.returns)}, {shard})
             for id, failures in rest.failures:
-                self._engine.set_failures(id, failures)
+                self._engine.edits.set_failures(id, failures)
             self.on_edit(shard, epoch, rest.changes, rest.applied)
             if rest.is_last:
                 self._intake.finish(shard)
