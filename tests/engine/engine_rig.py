@@ -52,7 +52,9 @@ class Rig:
     def add(self, id, tenant, schedule, length=0, **options):
         self.lengths[id] = length
         packed, options = pack(schedule, "UTC", None), entry_options(options)
-        self.engine.edits.put((id.encode(), tenant.encode(), packed, JOB, options, b"", self.engine.now))
+        self.engine.edits.put(
+            (id.encode(), tenant.encode(), packed, JOB, options, b"", self.engine.now)
+        )
 
     def queue(self, tenant, runs=1, length=0, **options):
         """Makes runs that are due now, each of an entry of its own. Returns the ids."""
