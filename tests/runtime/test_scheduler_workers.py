@@ -12,6 +12,7 @@ import async_samples as tasks
 import pytest
 import sample_jobs as jobs
 from rigs import now
+from setproctitle import getproctitle
 from support.processes import titled
 from support.waiting import wait_for
 
@@ -125,6 +126,26 @@ def test_start_raises_the_factorys_error_and_can_be_tried_again(rig, tmp_path):
     (tmp_path / "up").touch()
     scheduler.start()
     assert scheduler.ended()[0].outcome == "ok"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs one core")
+def test_the_slow_workers_of_a_failed_start_do_not_fail_the_next(rig, tmp_path, request):
+    def factory():
+        if (tmp_path / "down").exists():
+            time.sleep(0 if getproctitle().endswith(" 1") else 0.1)
+            raise ConnectionError
+
+    # On one core, the second `start` often comes before the supervisor's next turn.
+    cores = os.sched_getaffinity(0)
+    request.addfinalizer(lambda: os.sched_setaffinity(0, cores))
+    os.sched_setaffinity(0, [min(cores)])
+    for _ in range(4):
+        scheduler = rig(3, context=factory, start=False)
+        (tmp_path / "down").touch()
+        with pytest.raises(ConnectionError):
+            scheduler.start()
+        (tmp_path / "down").unlink()
+        scheduler.start()
 
 
 @pytest.mark.parametrize(("factory", "cause"), [(jobs.segfaults, "SIGSEGV"), (jobs.exits, "Exit")])

@@ -198,6 +198,7 @@ class Supervisor:
             return math.inf
         if failure:
             self.pool.close()
+            self.pool.poll(monotonic())  # dismisses the rest, or they could fail the next attempt
         elif not self.engine.stopping:
             if not self.pool.ready:
                 return math.inf
