@@ -6,7 +6,8 @@ max_workers=400`, and the figure is the time from then until the last one ends. 
 workers, and has never seen the job. Where the entries are added as they come due,
 it cannot grow beforehand, and the time includes the adding. APScheduler has a process pool of 400,
 which is warmed up first. Memory is what a worker that has run jobs shares with no other process.
-The jobs that do nothing are new to the pool too, so it has grown for them in vain.
+The jobs that do nothing are new to the pool too, so it has grown for them in vain. Both pools
+have Django set up, and most of that time goes on checking its connections around each run.
 """
 
 import statistics
@@ -23,11 +24,11 @@ import wheelcron
 
 MEASURE = "1,000 isolated jobs that block for 200 ms have all ended"
 COUNT, QUICK, MOST_WORKERS = 1000, 300_000, 400
-JOB = "django_jobs:block_200_ms"
+JOB, PRELOAD = "django_jobs:block_200_ms", ["django_jobs"]
 
 
 def elastic(scaled):
-    return wheelcron.Scheduler(8, max_workers=scaled(MOST_WORKERS, 8), preload=["django_jobs"])
+    return wheelcron.Scheduler(8, max_workers=scaled(MOST_WORKERS, 8), preload=PRELOAD)
 
 
 def last_end(scheduler, count, due):
@@ -63,7 +64,7 @@ def test_with_no_warning(figures, scaled):
 @pytest.mark.parametrize("grows", [False, True])
 def test_quick_runs_after_a_false_alarm(figures, scaled, grows):
     def attempt(due):
-        with elastic(scaled) if grows else wheelcron.Scheduler(8) as scheduler:
+        with elastic(scaled) if grows else wheelcron.Scheduler(8, preload=PRELOAD) as scheduler:
             scheduler.add_many(workload.new_entries(workload.burst(scaled(QUICK), due)))
             return all_ok(scheduler, scaled(QUICK)).lateness.max if sleep_until(due) else None
 
