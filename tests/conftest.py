@@ -1,13 +1,15 @@
 import contextlib
+import gc
 import os
 import signal
 import sys
 import zlib
 
+import psutil
 import pytest
 from hypothesis import settings
 from support.postgres import PostgresServer
-from support.processes import titled
+from support.processes import started_since
 from support.projects import Project
 from support.servers import RedisServer
 from support.waiting import wait_for
@@ -46,6 +48,10 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=place)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every test and all that they import
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every server, so a skip for a missing one is a failure there."""
@@ -58,9 +64,9 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def _no_process_left():
     """Sees only this process's descendants, so tests that run beside it do not count."""
-    before = titled("wheelcron: ").keys()
+    before = {*psutil.pids()}
     yield
-    wait_for(lambda: titled("wheelcron: ").keys() <= before, "wheelcron's processes to end")
+    wait_for(lambda: not started_since(before, "wheelcron: "), "wheelcron's processes to end")
 
 
 @pytest.fixture

@@ -28,6 +28,16 @@ def titled(prefix="", root=None, recursive=True):
     return {}
 
 
+def started_since(pids, prefix):
+    """As `titled`, without these pids. It is quick, as it opens only the other processes."""
+
+    def is_ours(pid):
+        process = psutil.Process(pid)
+        return title_of(process).startswith(prefix) and psutil.Process() in process.parents()
+
+    return [pid for pid, found in of_each({*psutil.pids()} - pids, is_ours).items() if found]
+
+
 def the_only(role, root=None):
     """Waits for that, since a child has its parent's title from its fork to its exec."""
 
