@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 cimport cython
 
-from wheelcron._engine.ledger cimport Record, size_of
+from wheelcron._engine.ledger cimport Record, record_at, size_of
 from wheelcron._engine.persistence.journal cimport SavedRun, unpack_runs
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport MANUAL
@@ -46,13 +46,11 @@ cdef class Awaited:
     def find(self, bytes chunk not None):
         """RunRows that end these occurrences, and those of stretches that may hold one."""
         cdef Buffer found = Buffer()
-        cdef Py_ssize_t offset = 0, left
+        cdef Py_ssize_t offset = 0
         cdef const Record* record
         cdef const char* id
-        while left := len(chunk) - offset:
-            record = <const Record*>(<char*>chunk + offset)
-            if left < <Py_ssize_t>sizeof(Record) or left < size_of(record):
-                raise ValueError("a run's record is cut short")
+        while offset < len(chunk):
+            record = record_at(chunk, offset)
             offset += size_of(record)
             id = <const char*>(record + 1)
             if record.will_retry == 1 or not self.counts[slot_of(id, record.id_size)]:

@@ -53,3 +53,10 @@ cdef class Ledger:
 
 cdef inline Py_ssize_t size_of(const Record* record) noexcept:
     return sizeof(Record) + record.id_size + record.tenant_size + record.text_size
+
+cdef inline const Record* record_at(bytes chunk, Py_ssize_t offset) except NULL:
+    cdef const Record* record = <const Record*>(<char*>chunk + offset)
+    cdef Py_ssize_t left = len(chunk) - offset
+    if left < <Py_ssize_t>sizeof(Record) or left < size_of(record) or record.outcome >= OUTCOMES:
+        raise ValueError("a run's record is damaged")
+    return record

@@ -81,14 +81,6 @@ cdef class Ledger:
         return self.write(&record, &entry, &owner, why)
 
 
-cdef inline const Record* record_at(bytes chunk, Py_ssize_t offset) except NULL:
-    cdef const Record* record = <const Record*>(<char*>chunk + offset)
-    cdef Py_ssize_t left = len(chunk) - offset
-    if left < <Py_ssize_t>sizeof(Record) or left < size_of(record) or record.outcome >= OUTCOMES:
-        raise ValueError("a run's record is damaged")
-    return record
-
-
 cdef inline bint differs(bytes wanted, const char* text, Py_ssize_t size) noexcept:
     return wanted is not None and (len(wanted) != size or memcmp(<char*>wanted, text, size) != 0)
 

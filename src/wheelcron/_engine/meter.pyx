@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 cimport cython
 
-from wheelcron._engine.ledger cimport OUTCOMES, Record, size_of
+from wheelcron._engine.ledger cimport OUTCOMES, Record, record_at, size_of
 from wheelcron._engine.slab cimport Buffer, Name, Names
 
 cdef struct MeterReading:
@@ -29,16 +29,12 @@ cdef class Meter:
 
     def add(self, bytes chunk not None):
         """Counts a chunk of records. Those of entries with no tenant cost next to nothing."""
-        cdef Py_ssize_t offset = 0, left
+        cdef Py_ssize_t offset = 0
         cdef const Record* record
         cdef MeterReading* reading
         cdef uint32_t index
-        while left := len(chunk) - offset:
-            record = <const Record*>(<char*>chunk + offset)
-            if left < <Py_ssize_t>sizeof(Record) or left < size_of(record):
-                raise ValueError("a run's record is cut short")
-            if record.outcome >= OUTCOMES:
-                raise ValueError("a run's record has an unknown outcome")
+        while offset < len(chunk):
+            record = record_at(chunk, offset)
             offset += size_of(record)
             if not record.tenant_size:
                 continue

@@ -10,8 +10,8 @@ from libc.string cimport memcmp
 
 cimport cython
 
-from wheelcron._engine.ledger cimport CRASHED, ERROR, OK, Record, size_of
-from wheelcron._engine.persistence.journal cimport SavedProgress
+from wheelcron._engine.ledger cimport CRASHED, ERROR, OK, Record, record_at, size_of
+from wheelcron._engine.persistence.journal cimport SavedProgress, progress_at, progress_size
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._store.history.coding cimport key_of_name
 
@@ -24,10 +24,6 @@ cdef struct Sighting:
     const Record* success
     uint32_t id_size
     bint is_eventful  # it has ended, or had a run that did not succeed
-
-
-cdef inline Py_ssize_t progress_size(const SavedProgress* progress) noexcept:
-    return sizeof(SavedProgress) + progress.id_size + progress.runs_size
 
 
 cdef inline bint recurs(const Sighting* seen) noexcept:
@@ -83,13 +79,11 @@ cdef class Sightings:
         return [(self._other_progress(a), self._other_records(b)) for a, b in self.rows]
 
     cdef int _read_progress(self, bytes chunk) except -1:
-        cdef Py_ssize_t offset = 0, left
+        cdef Py_ssize_t offset = 0
         cdef const SavedProgress* progress
         cdef Sighting* seen
-        while left := len(chunk) - offset:
-            progress = <const SavedProgress*>(<char*>chunk + offset)
-            if left < <Py_ssize_t>sizeof(SavedProgress) or left < progress_size(progress):
-                raise ValueError("an entry's progress is damaged")
+        while offset < len(chunk):
+            progress = progress_at(chunk, offset)
             offset += progress_size(progress)
             seen = self._add(<const char*>(progress + 1), progress.id_size)
             seen.progress = progress
@@ -97,13 +91,11 @@ cdef class Sightings:
         return 0
 
     cdef int _read_records(self, bytes chunk) except -1:
-        cdef Py_ssize_t offset = 0, left
+        cdef Py_ssize_t offset = 0
         cdef const Record* record
         cdef Sighting* seen
-        while left := len(chunk) - offset:
-            record = <const Record*>(<char*>chunk + offset)
-            if left < <Py_ssize_t>sizeof(Record) or left < size_of(record):
-                raise ValueError("a run's record is damaged")
+        while offset < len(chunk):
+            record = record_at(chunk, offset)
             offset += size_of(record)
             seen = self._add(<const char*>(record + 1), record.id_size)
             if record.outcome == OK:

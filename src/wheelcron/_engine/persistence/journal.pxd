@@ -47,6 +47,16 @@ cdef int pack_runs(Buffer runs, Buffer packed) except -1
 cpdef bytes unpack_runs(bytes packed)
 
 
+cdef inline Py_ssize_t progress_size(const SavedProgress* progress) noexcept:
+    return sizeof(SavedProgress) + progress.id_size + progress.runs_size
+
+cdef inline const SavedProgress* progress_at(bytes chunk, Py_ssize_t offset) except NULL:
+    cdef const SavedProgress* progress = <const SavedProgress*>(<char*>chunk + offset)
+    cdef Py_ssize_t left = len(chunk) - offset
+    if left < <Py_ssize_t>sizeof(SavedProgress) or left < progress_size(progress):
+        raise ValueError("an entry's progress is damaged")
+    return progress
+
 cdef inline int shard_of_name(const char* id, Py_ssize_t size) noexcept:
     """FNV-1a, mixed so that ids which differ only at their end still spread."""
     cdef uint32_t code = 0x811C9DC5U

@@ -15,10 +15,6 @@ def shard_of(bytes id not None):
     return shard_of_name(id, len(id))
 
 
-cdef inline Py_ssize_t progress_size(const SavedProgress* progress) noexcept:
-    return sizeof(SavedProgress) + progress.id_size + progress.runs_size
-
-
 def split(list states, list records):
     """Chunks of progress and of records, as {shard: (progress, records)}."""
     cdef list parts = [Buffer() for _ in range(2 * <int>SHARDS)]
@@ -55,14 +51,11 @@ def read_progress(bytes chunk not None, dict latest not None, only=None, bint en
     A reader can ask for less: `only` one id or a set of them, or the entries that have `ended`.
     """
     only = {only} if type(only) is bytes else only
-    cdef Py_ssize_t offset = 0, left
+    cdef Py_ssize_t offset = 0
     cdef const SavedProgress* progress
     cdef const char* id
     while offset < len(chunk):
-        progress = <const SavedProgress*>(<char*>chunk + offset)
-        left = len(chunk) - offset
-        if left < <Py_ssize_t>sizeof(SavedProgress) or left < progress_size(progress):
-            raise ValueError("an entry's progress is damaged")
+        progress = progress_at(chunk, offset)
         offset += progress_size(progress)
         id = <const char*>(progress + 1)
         if ended and not progress.ended:

@@ -7,8 +7,8 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcmp, memcpy
 
 from wheelcron._engine.last_runs cimport ends_in_failure, has_run, kept_text
-from wheelcron._engine.ledger cimport OK, OUTCOMES, Record, size_of
-from wheelcron._engine.persistence.journal cimport SavedProgress
+from wheelcron._engine.ledger cimport OK, Record, record_at, size_of
+from wheelcron._engine.persistence.journal cimport SavedProgress, progress_size
 
 NO_RUN = b"\0"  # in place of a record, for an entry whose runs have been forgotten
 cdef tuple FORGOTTEN = (NO_RUN, 0, (), True)
@@ -20,22 +20,20 @@ def read_news(bytes progress not None, bytes records not None, dict news not Non
     No run starts before the store has its entry's progress. So if a row says that an entry is
     gone, all of its records are of that entry, and not of one that has taken the id since.
     """
-    cdef Py_ssize_t offset = 0, left
+    cdef Py_ssize_t offset = 0
     cdef const Record* record
     cdef const SavedProgress* saved
-    while left := len(records) - offset:
-        record = <const Record*>(<char*>records + offset)
-        if left < <Py_ssize_t>sizeof(Record) or left < size_of(record):
-            raise ValueError("a run's record is cut short")
+    while offset < len(records):
+        record = record_at(records, offset)
         offset += size_of(record)
-        if record.outcome < OUTCOMES and has_run(record):
+        if has_run(record):
             id = PyBytes_FromStringAndSize(<const char*>(record + 1), record.id_size)
             if only is None or id in only:
                 news[id] = after_run(news, id, record)
     offset = 0
     while len(progress) - offset >= <Py_ssize_t>sizeof(SavedProgress):
         saved = <const SavedProgress*>(<char*>progress + offset)
-        offset += sizeof(SavedProgress) + saved.id_size + saved.runs_size
+        offset += progress_size(saved)
         if offset <= len(progress) and (saved.ended or not saved.since):
             id = PyBytes_FromStringAndSize(<const char*>(saved + 1), saved.id_size)
             if only is None or id in only:

@@ -13,7 +13,7 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT16_MAX, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from wheelcron._engine.ledger cimport OK, OUTCOMES, Record, size_of
+from wheelcron._engine.ledger cimport OK, OUTCOMES, Record, record_at, size_of
 from wheelcron._engine.slab cimport Buffer
 from wheelcron._engine.table cimport prefetch
 from wheelcron._store.history.coding cimport *
@@ -40,16 +40,12 @@ cdef struct Stretch:
 
 def check_records(bytes chunk not None):
     """Raises ValueError unless all of it can be read."""
-    cdef Py_ssize_t offset = 0, left, index
+    cdef Py_ssize_t offset = 0, index
     cdef const Record* record
     cdef const char* names
     cdef uint8_t bits
-    while left := len(chunk) - offset:
-        record = <const Record*>(<char*>chunk + offset)
-        if left < <Py_ssize_t>sizeof(Record) or left < size_of(record):
-            raise ValueError("a run's record is damaged")
-        if record.outcome >= OUTCOMES:
-            raise ValueError("a run's record is damaged")
+    while offset < len(chunk):
+        record = record_at(chunk, offset)
         offset += size_of(record)
         names, bits = <const char*>(record + 1), 0
         for index in range(size_of(record) - <Py_ssize_t>sizeof(Record)):
