@@ -12,7 +12,7 @@ from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
-from support.processes import signal_all, titled, wait_until_gone
+from support.processes import of_each, signal_all, titled, wait_until_gone
 from support.waiting import wait_for
 
 JOBS = """
@@ -125,7 +125,8 @@ class Host:
         self._seen |= titled(root=self.process.pid).keys()
         found = titled("wheelcron: supervisor", self.process.pid)
         # A child has its parent's title for a moment after the fork.
-        return [one for one in found if one.parent() not in found]
+        parents = of_each(found, psutil.Process.parent)
+        return [one for one, parent in parents.items() if parent not in found]
 
     def sees_runs(self):
         """Jobs run, and their outcomes and log records come back."""
