@@ -275,8 +275,7 @@ class Supervisor:
         return now + 0.05
 
     def _stats(self) -> dict[str, Any]:
-        running = sum(worker.board.running for worker in self.pool.workers)
-        return self.commands.measure(running, self._dropped)
+        return self.commands.measure(self.pool.running, self._dropped)
 
     def _take_longest_turn(self) -> float:
         """In seconds, since it was last asked for."""

@@ -73,6 +73,14 @@ class Pool:
         return len(self._roster.occupied) + sum(worker.board.busy for worker in self._roster.awake)
 
     @property
+    def running(self) -> int:
+        """A worker starts a run without a message, so the last harvest may not have seen it."""
+        return sum(
+            len(board.in_progress()) + board.lingering if board.unstarted else board.running
+            for board in (worker.board for worker in self.workers)
+        )
+
+    @property
     def unstarted(self) -> int:
         return sum(worker.board.unstarted for worker in self._roster.awake)
 
