@@ -100,6 +100,7 @@ def test_commit_to_start(figures, scaled, server):
         figures.peer(worst, queue.NAME, p99(waits))
 
 
+@pytest.mark.timeout(600)
 def test_schedules(figures, scaled, server):
     rows, singles = workload.mixed(scaled(10_000, 20)), scaled(500, 5)
     first, rest = rows[:singles], rows[singles:]
@@ -113,6 +114,8 @@ def test_schedules(figures, scaled, server):
         loading = time.perf_counter() - began
         wait_for(lambda: is_settled(scheduler, server), "the edits to be applied")
         live = median(commit_to_start(server, 1))
+    # A tenth of the entries are due every five minutes, and beat takes minutes to get past them.
+    wait_for(lambda: -time.time() % 300 > scaled(100), "a quiet stretch", timeout=120)
     with own_database(server) as url:
         beat = apart(celery_beat.measure, url, rows, singles)
     one_by_one, in_bulk = "Schedules added one by one", "Schedules added in one call"
