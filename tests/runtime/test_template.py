@@ -113,6 +113,18 @@ def test_a_thread_is_reported_by_the_module_that_started_it(preloaded, caplog):
     assert "importing 'monitor' started a thread ('heartbeat')" in record.message
 
 
+def test_a_preload_may_use_a_thread_pool_after_each_fork(preloaded):
+    source = """
+        import os
+        def detect():
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(os.getpid).result()
+        os.register_at_fork(after_in_child=detect)
+        from concurrent.futures import ThreadPoolExecutor
+    """
+    passes(preloaded(source), jobs.nothing)
+
+
 def test_workers_never_share_a_connection_that_a_preload_opened(preloaded, caplog):
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = f"""

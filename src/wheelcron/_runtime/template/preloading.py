@@ -50,6 +50,9 @@ def preload(modules: Sequence[str], carried: Carried) -> list[str]:
     """Returns a warning for each module that left a thread, or a descriptor unsafe to share."""
     if not (modules or carried):
         return []
+    # It holds a lock across a fork, and hooks run in the order of their imports. So a library that
+    # came first, and uses a thread pool after a fork as OpenTelemetry does, would wait for ever.
+    import_module("concurrent.futures.thread")
     threads, descriptors = Origins(thread_ids), Origins(_open_descriptors)
     for library, captured in carried.items():
         with _tracing_imports(library, threads, descriptors):
