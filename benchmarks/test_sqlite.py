@@ -77,7 +77,7 @@ def test_bulk_add_and_restart(figures, scaled, tmp_path):
     with scheduler:
         wait_for(lambda: len(runs) == SHARDS, "every shard to fire", timeout=120)
         assert all_ok(scheduler, SHARDS).entries == len(rows)
-    measure = "Restart with a million entries, until all are firing"
+    measure = "Restart with a million entries, until overdue runs start"
     figures.ours(measure, max(run.started_at.timestamp() for run in runs) - began, "s")
     theirs = processes.apart(apscheduler3.hold, rows[: scaled(MEDIUM)], workload.mixed(1, LARGE))
     figures.peer(measure, "APScheduler, 100,000 in memory", theirs[0], times=1)
